@@ -1,0 +1,1 @@
+"""Reading lines and pairs, tokenizers and metrics."""

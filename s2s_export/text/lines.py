@@ -1,0 +1,71 @@
+"""The one reader of text: bytes in, lines out, none dropped."""
+
+import gzip
+import zlib
+from collections.abc import Iterator
+from io import BufferedIOBase
+from pathlib import Path
+
+import webencodings
+
+from s2s_export.errors import InputError, OptionError
+
+MAX_LINE_CHARACTERS = 100_000
+_BLOCK_BYTES = 1 << 18
+
+
+def read_lines(path: Path, encoding: str = "utf-8") -> list[str]:
+    return [line for block in read_file_blocks(path, encoding) for line in block]
+
+
+def read_file_blocks(path: Path, encoding: str = "utf-8") -> Iterator[list[str]]:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
+            yield from read_blocks(stream, str(path), encoding)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_blocks(stream: BufferedIOBase, name: str, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """Yields the lines that have arrived so far, so that a pipe is answered without waiting for more.
+
+    Only LF and CRLF end a line. A byte-order mark overrides `encoding`.
+    """
+    if webencodings.lookup(encoding) is None:
+        raise OptionError(f"unknown encoding {encoding!r}")
+    chunks = iter(lambda: stream.read1(_BLOCK_BYTES), b"")
+    count, rest = 0, ""
+    try:
+        for text in webencodings.iter_decode(chunks, encoding, errors="strict")[0]:
+            *lines, rest = (rest + text).split("\n")
+            if count == 0 and not lines and len(rest) > MAX_LINE_CHARACTERS:
+                _refuse_bare_carriage_returns(rest, name)
+            for number, line in enumerate([*lines, rest], count + 1):
+                _check_line(line, name, number)
+            count += len(lines)
+            if lines:
+                yield [line.removesuffix("\r") for line in lines]
+    except UnicodeDecodeError as error:
+        number = count + error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{name}, line {number}: not {error.encoding} text; save it as UTF-8, "
+            "or name its encoding, as in --encoding windows-1252"
+        ) from error
+    if count == 0:
+        _refuse_bare_carriage_returns(rest, name)
+    if rest:
+        yield [rest.removesuffix("\r")]
+
+
+def _check_line(line: str, name: str, number: int) -> None:
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise InputError(f"{name}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
+    if "\0" in line:
+        raise InputError(
+            f"{name}, line {number}: holds a NUL byte; if the file is UTF-16, pass --encoding utf-16le"
+        )
+
+
+def _refuse_bare_carriage_returns(text: str, name: str) -> None:
+    if "\r" in text.rstrip("\r"):
+        raise InputError(f"{name}: its lines end with CR alone; save it with LF or CRLF line ends")

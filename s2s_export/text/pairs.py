@@ -1,0 +1,43 @@
+"""Corpora: two parallel files, or one file of tab-separated pairs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from s2s_export.errors import InputError
+from s2s_export.text.lines import read_file_blocks, read_lines
+
+Pair = tuple[str, str]
+References = dict[str, list[str]]
+"""Each source, with every target that it has."""
+
+
+def read_parallel(source: Path, target: Path, encoding: str = "utf-8") -> list[Pair]:
+    sources, targets = read_lines(source, encoding), read_lines(target, encoding)
+    if len(sources) != len(targets):
+        raise InputError(
+            f"the sides differ in length: {source} has {len(sources)} lines, {target} has {len(targets)}"
+        )
+    return list(zip(sources, targets, strict=True))
+
+
+def read_tab_separated(path: Path, encoding: str = "utf-8") -> list[Pair]:
+    """Takes the first two columns. Quotation marks are text, as they are in published corpora."""
+    pairs: list[Pair] = []
+    for block in read_file_blocks(path, encoding):
+        for line in block:
+            source, tab, rest = line.partition("\t")
+            if not tab and line.strip():
+                raise InputError(f"{path}, line {len(pairs) + 1}: no tab between source and target")
+            pairs.append((source, rest.partition("\t")[0]))
+    return pairs
+
+
+def without_empty(pairs: Iterable[Pair]) -> list[Pair]:
+    return [pair for pair in pairs if pair[0].strip() and pair[1].strip()]
+
+
+def group_references(pairs: Iterable[Pair]) -> References:
+    references: References = {}
+    for source, target in pairs:
+        references.setdefault(source.strip(), []).append(target)
+    return references

@@ -1,0 +1,116 @@
+"""What all tokenizers share: settings, special ids, cleaning and token order."""
+
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+UNKNOWN, PAD, START, END = range(4)
+SPECIAL_TOKENS = ["<unk>", "<pad>", "<s>", "</s>"]
+
+_BREAKING_SPACES = re.compile("[ \t\n\v\f\r\x1c-\x1f\x85\u2028\u2029]+")
+_INVISIBLE_CATEGORIES = ("Cc", "Cf", "Cs")
+
+T = TypeVar("T")
+
+
+class TokenizerConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """One side's tokens. docs/recipes.md explains each key."""
+
+    kind: Literal["sentencepiece", "spacy", "whitespace", "characters"] = "sentencepiece"
+    language: str = ""
+    size: Annotated[int, Meta(ge=0)] = 0
+    min_count: Annotated[int, Meta(ge=1)] = 1
+    unicode_form: Literal["none", "NFC", "NFD", "NFKC", "NFKD"] = "none"
+    lowercase: bool = False
+    reverse: bool = False
+    start_token: bool = False
+    end_token: bool = False
+    print_spaces: bool = True
+
+    def __post_init__(self) -> None:
+        if self.kind == "spacy" and not self.language:
+            raise ValueError('kind = "spacy" needs a language, such as "de"')
+        if self.kind == "sentencepiece" and self.min_count > 1:
+            raise ValueError('min_count does not apply to kind = "sentencepiece": set it to 1 and lower size')
+
+    def clean(self, text: str) -> str:
+        """With a Unicode form, no-break and wide spaces become plain ones. Without, they stay as written."""
+        if self.unicode_form == "none":
+            return _BREAKING_SPACES.sub(" ", text).strip()
+        return " ".join(unicodedata.normalize(self.unicode_form, text).split())
+
+    def fold_case(self, text: str) -> str:
+        return text.lower() if self.lowercase else text
+
+
+class Tokenizer(ABC):
+    """A kind of tokenizer is one file's bytes, and a way to learn them from text."""
+
+    suffix: ClassVar[str]
+    tokens: list[str]
+
+    def __init__(self, config: TokenizerConfig, content: bytes) -> None:
+        self.config = config
+        self.content = content
+
+    @classmethod
+    @abstractmethod
+    def learn(cls, config: TokenizerConfig, lines: list[str]) -> bytes: ...
+
+    @abstractmethod
+    def _ids(self, lines: list[str], threads: int) -> list[list[int]]: ...
+
+    @abstractmethod
+    def _typed_words(self, line: str) -> list[str]: ...
+
+    @abstractmethod
+    def _join(self, tokens: list[str]) -> str: ...
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def save(self, folder: Path, side: str) -> None:
+        (folder / f"{side}.{self.suffix}").write_bytes(self.content)
+
+    def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
+        """Ids in the order that the model reads. A blank line has none."""
+        encoded = self._ids([self._clean(line) for line in lines], threads)
+        start, end = [START] * self.config.start_token, [END] * self.config.end_token
+        return [start + self.in_reading_order(ids) + end if ids else ids for ids in encoded]
+
+    def typed_words(self, line: str) -> tuple[list[int], list[str]]:
+        """For each token in reading order: its place in `encode`'s ids, and its whole word as typed."""
+        words = self._typed_words(self._clean(line))
+        first = int(self.config.start_token)
+        return self.in_reading_order([*range(first, first + len(words))]), words
+
+    def typed_tokens(self, line: str) -> list[str]:
+        return self._typed_words(self._clean(line))
+
+    def in_reading_order(self, items: list[T]) -> list[T]:
+        return items[::-1] if self.config.reverse else items
+
+    def join(self, tokens: list[str]) -> str:
+        """Ordinary text from tokens in reading order."""
+        text = self._join(tokens)
+        return text if self.config.unicode_form == "none" else unicodedata.normalize("NFC", text)
+
+    def _clean(self, line: str) -> str:
+        if not line.isprintable():
+            line = "".join(character for character in line if not self._is_noise(character))
+        return self.config.clean(line)
+
+    def _is_noise(self, character: str) -> bool:
+        """Invisible characters count only where training has seen them: Persian needs its non-joiner."""
+        invisible = unicodedata.category(character) in _INVISIBLE_CATEGORIES and not character.isspace()
+        return invisible and character not in self._known_characters
+
+    @cached_property
+    def _known_characters(self) -> frozenset[str]:
+        return frozenset("".join(self.tokens))
