@@ -1,0 +1,1 @@
+"""The manifest and the format of a bundle on disk."""

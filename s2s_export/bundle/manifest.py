@@ -1,0 +1,54 @@
+"""A bundle's manifest, and the names of its files. docs/bundle.md is the reference."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from s2s_export.bundle.spec import Metric, ModelSpec, shortfall
+from s2s_export.bundle.stored import Checksum, FolderFormat
+
+Format = Literal["onnx", "torchscript"]
+FORMATS: tuple[Format, ...] = ("onnx", "torchscript")
+
+WEIGHTS = "weights.safetensors"
+INT8_WEIGHTS = "weights.int8.safetensors"
+SHORTLIST = "shortlist.npz"
+CARD = "README.md"
+ONNX_GRAPHS = ("encoder.onnx", "decoder.onnx")
+INT8_GRAPHS = ("encoder.int8.onnx", "decoder.int8.onnx")
+TORCHSCRIPT_GRAPHS = ("encoder.pt", "decoder.pt")
+
+ALLOWED_COST: dict[Metric, float] = {"bleu": 0.3, "sequence_error": 0.5}
+
+
+class ShortlistSize(Struct, frozen=True):
+    common: int
+    per_token: int
+
+
+class FastForm(Struct, frozen=True):
+    """The int8 graphs, measured against the exact ones on validation data at the default beam size."""
+
+    shortlist: ShortlistSize | None
+    lines: int
+    exact_figure: float
+    fast_figure: float
+    identical: float
+    """The share of lines on which both wrote the same text."""
+
+    def is_default(self, metric: Metric) -> bool:
+        return shortfall(metric, self.fast_figure, self.exact_figure) <= ALLOWED_COST[metric]
+
+
+class Manifest(Struct, frozen=True):
+    spec: ModelSpec
+    formats: Annotated[list[Format], Meta(min_length=1)]
+    int8: FastForm | None = None
+    files: dict[str, Checksum] = {}
+
+    @property
+    def runs_int8(self) -> bool:
+        return self.int8 is not None and self.int8.is_default(self.spec.metric)
+
+
+BUNDLE_FORMAT = FolderFormat("bundle", "manifest.json", 1, Manifest)

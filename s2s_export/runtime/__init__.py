@@ -1,0 +1,1 @@
+"""Translator, batching, the search and the backends."""

@@ -1,0 +1,18 @@
+"""Device names and the number of cores."""
+
+import os
+import re
+
+from s2s_export.errors import OptionError
+
+
+def parse_gpu(device: str) -> int | None:
+    """The index of the GPU that `device` would use, or None for the CPU."""
+    match = re.fullmatch(r"auto|cpu|cuda(?::(\d+))?", device)
+    if match is None:
+        raise OptionError(f"device must be auto, cpu, cuda or cuda:N, not {device!r}")
+    return None if device == "cpu" else int(match[1] or 0)
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,46 @@
+"""A backend over an encoder graph and a step graph, whichever library runs them."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from s2s_export.runtime.backend import Candidates, Decoding, Ids
+
+Memory = dict[str, Any]
+"""The encoder's outputs that every step reads, each [batch, ...], in the library's own arrays."""
+
+
+class GraphBackend(ABC):
+    def __init__(self, most_candidates: int) -> None:
+        """`most_candidates` is how many tokens every line may choose from."""
+        self.most_candidates = most_candidates
+
+    @abstractmethod
+    def run_encoder(self, source: Ids, lengths: Ids) -> tuple[Any, Memory]: ...
+
+    @abstractmethod
+    def run_step(
+        self, tokens: Ids, parents: Ids, count: int, state: Any, memory: Memory, attention: bool
+    ) -> tuple[Any, Candidates]: ...
+
+    def encode(self, source: Ids, lengths: Ids, attention: bool) -> Decoding:
+        return _GraphDecoding(self, *self.run_encoder(source, lengths), attention)
+
+
+class _GraphDecoding:
+    def __init__(self, backend: GraphBackend, state: Any, memory: Memory, attention: bool) -> None:
+        self._backend, self._state, self._memory, self._attention = backend, state, memory, attention
+
+    def step(self, tokens: Ids, parents: Ids, count: int) -> Candidates:
+        count = min(count, self._backend.most_candidates)
+        self._state, candidates = self._backend.run_step(
+            tokens, parents, count, self._state, self._memory, self._attention
+        )
+        return candidates
+
+    def shrink(self, size: int, holes: list[int], movers: list[int]) -> None:
+        # Filling holes copies one line for each that ends; taking the rest would copy them all.
+        # The state needs no moving, as the next parents pick from it.
+        for name, array in self._memory.items():
+            for hole, mover in zip(holes, movers, strict=True):
+                array[hole] = array[mover]
+            self._memory[name] = array[:size]

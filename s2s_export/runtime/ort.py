@@ -1,0 +1,65 @@
+"""ONNX Runtime, imported with its telemetry off, and sessions set up our way."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+# Official builds send telemetry unless this is set before the import.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
+
+from s2s_export.errors import BundleError, DeviceError
+
+_CUDA = "CUDAExecutionProvider"
+_ONLY_FATAL_LOGS = 4  # errors reach us as exceptions, and the runtime prints nothing
+
+Session = Any
+
+
+def has_gpu() -> bool:
+    """get_available_providers() would prove nothing: it lists what was compiled in."""
+    return any(device.ep_name == _CUDA for device in onnxruntime.get_ep_devices())
+
+
+def open_session(graph: Path | bytes, gpu: int | None = None) -> Session:
+    options = onnxruntime.SessionOptions()
+    # Each worker thread runs a batch of its own, so a session needs no pool to spin beside them.
+    options.intra_op_num_threads = 1
+    # A memory plan is cached for each input shape, and ours change at nearly every call.
+    options.enable_mem_pattern = False
+    options.log_severity_level = _ONLY_FATAL_LOGS
+    providers: list[Any] = ["CPUExecutionProvider"]
+    if gpu is not None:
+        _load_cuda_libraries()
+        providers.insert(0, (_CUDA, {"device_id": gpu, "use_tf32": 0}))
+    try:
+        session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=0)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base
+        if gpu is not None:
+            raise cuda_failure(gpu, error) from error
+        raise BundleError(f"ONNX Runtime cannot load the graph: {_first_line(error)}") from error
+    if gpu is not None and _CUDA not in session.get_providers():  # a provider's failure is only logged
+        raise cuda_failure(gpu, "its provider did not load")
+    return session
+
+
+def cuda_failure(gpu: int, cause: object) -> DeviceError:
+    return DeviceError(
+        f"ONNX Runtime cannot use cuda:{gpu} ({_first_line(cause)}): check the index and the driver, "
+        'and run pip install ".[cuda]" in a clone of s2s-export'
+    )
+
+
+def _load_cuda_libraries() -> None:
+    if _CUDA not in onnxruntime.get_available_providers():
+        raise DeviceError("this ONNX Runtime has no CUDA: uninstall onnxruntime and install onnxruntime-gpu")
+    if not has_gpu():
+        raise DeviceError(
+            "ONNX Runtime finds no NVIDIA GPU: check the driver with nvidia-smi, or use the CPU"
+        )
+    onnxruntime.preload_dlls()
+
+
+def _first_line(cause: object) -> str:
+    return str(cause).strip().partition("\n")[0]

@@ -1,0 +1,40 @@
+"""The target tokens that a line may use in the fast form."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from s2s_export.runtime.backend import Ids
+from s2s_export.text.tokenizers import PAD
+
+_LAST = np.iinfo(np.int32).max
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    common: Ids
+    """[common]: the targets that every line may use."""
+    likely: Ids
+    """[source vocabulary, rank]: further targets for each source token, filled up with PAD."""
+
+    @classmethod
+    def load(cls, path: Path) -> "Shortlist":
+        with np.load(path, allow_pickle=False) as arrays:
+            return cls(arrays["common"], arrays["likely"])
+
+    def save(self, path: Path) -> None:
+        np.savez(path, common=self.common.astype(np.int32), likely=self.likely.astype(np.int32))
+
+    def for_lines(self, source: Ids) -> Ids:
+        """source [batch, source] gives [batch, shortlist]: each line's own targets, filled up with PAD."""
+        likely = self.likely[source].reshape(len(source), -1)
+        likely.sort(axis=1)
+        likely[:, 1:][likely[:, 1:] == likely[:, :-1]] = _LAST
+        likely[likely == PAD] = _LAST
+        likely.sort(axis=1)
+        likely = likely[:, : np.count_nonzero(likely.min(axis=0) != _LAST)]
+        targets = np.empty((len(source), len(self.common) + likely.shape[1]), np.int64)
+        targets[:, : len(self.common)] = self.common
+        targets[:, len(self.common) :] = np.where(likely == _LAST, PAD, likely)
+        return targets

@@ -1,0 +1,71 @@
+"""The graphs in PyTorch: a bundle's TorchScript archives, or the eager modules that they were made from."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+
+from s2s_export.bundle.folder import Bundle
+from s2s_export.bundle.manifest import TORCHSCRIPT_GRAPHS
+from s2s_export.errors import DeviceError
+from s2s_export.runtime.backend import Candidates, Ids
+from s2s_export.runtime.devices import parse_gpu
+from s2s_export.runtime.graph_backend import GraphBackend, Memory
+
+MEMORY_NAMES = ("keys", "values", "mask")
+
+
+class TorchBackend(GraphBackend):
+    def __init__(
+        self, encoder: Callable[..., Any], step: Callable[..., Any], allowed: int, device: torch.device
+    ):
+        super().__init__(allowed)
+        self._encoder, self._step, self._device = encoder, step, device
+
+    @torch.no_grad()
+    def run_encoder(self, source: Ids, lengths: Ids) -> tuple[torch.Tensor, Memory]:
+        with full_precision(self._device):
+            state, memory = self._encoder(self._put(source), self._put(lengths))
+        return state, dict(zip(MEMORY_NAMES, memory, strict=False))  # none without attention
+
+    @torch.no_grad()
+    def run_step(
+        self, tokens: Ids, parents: Ids, count: int, state: torch.Tensor, memory: Memory, attention: bool
+    ) -> tuple[torch.Tensor, Candidates]:
+        # The profiling executor would recompile for each new shape, and ours change at most steps.
+        with torch.jit.optimized_execution(False):
+            inputs = self._put(tokens), self._put(parents), torch.tensor(count), state, [*memory.values()]
+            state, *candidates = self._step(*inputs)
+        return state, Candidates(*(tensor.cpu().numpy() for tensor in candidates[: 2 + attention]))
+
+    def _put(self, array: Ids) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._device)
+
+
+def full_precision(device: torch.device) -> Any:
+    """cuDNN's recurrent layers use TF32 by default, which is too coarse for exact results."""
+    return (
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if device.type == "cuda" else nullcontext()
+    )
+
+
+def torch_device(name: str) -> torch.device:
+    gpu = parse_gpu(name)
+    if gpu is None or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if gpu >= torch.cuda.device_count():
+        raise DeviceError(
+            f"PyTorch cannot use cuda:{gpu}, as it finds {torch.cuda.device_count()} GPUs: "
+            "check the index, the driver and that torch is a CUDA build"
+        )
+    return torch.device("cuda", gpu)
+
+
+def open_torchscript(bundle: Bundle, device: torch.device, threads: int | None) -> TorchBackend:
+    if threads is not None:
+        torch.set_num_threads(threads)
+    with warnings.catch_warnings(action="ignore"):  # torch.jit warns that it is deprecated
+        encoder, step = (torch.jit.load(bundle.path(name), device) for name in TORCHSCRIPT_GRAPHS)
+    return TorchBackend(encoder, step, len(bundle.target) - len(bundle.spec.banned_ids), device)
