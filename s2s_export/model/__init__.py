@@ -1,0 +1,1 @@
+"""The model family in PyTorch, and runs."""

@@ -1,0 +1,79 @@
+"""Attention, in two halves: the memory, made once for each line, and the lookup at each step.
+
+A memory is [keys, values [batch, source, context], mask [batch, 1, source]]. A query's second axis is the
+beam in decoding and time in training, so nothing is copied for either.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from s2s_export.model.config import ModelConfig
+
+MASKED = -1e4  # finite and within fp16, unlike -inf, which upsets TopK on CUDA
+
+
+class MemoryBuilder(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        width, context = config.encoder_width, config.context_width
+        projected = config.head == "bottleneck"
+        self.additive = config.attention == "additive"
+        self.scale = float(config.attention_scale)
+        self.appends_embedding = config.lexical_values and not projected
+        self.masked = MASKED
+        self.key = (
+            nn.Identity() if config.attention == "dot" else nn.Linear(width, config.decoder_size, False)
+        )
+        self.value = nn.Linear(width, context, bias=False) if projected else nn.Identity()
+        self.lexical_value = (
+            nn.Linear(config.source_embedding, context, False)
+            if projected and config.lexical_values
+            else None
+        )
+
+    def forward(self, outputs: Tensor, embedded: Tensor, real: Tensor) -> list[Tensor]:
+        """Takes outputs [batch, source, width], embedded [source, batch, embedding], real [batch, source, 1].
+
+        Keys are [batch, source, size] for additive attention, and [batch, size, source] for the others.
+        """
+        keys = self.key(outputs)
+        if not self.additive:
+            keys = (keys * self.scale).transpose(1, 2)
+        values = self.value(outputs)
+        if self.lexical_value is not None:
+            values = values + self.lexical_value(embedded).transpose(0, 1)
+        if self.appends_embedding:
+            values = torch.cat([values, embedded.transpose(0, 1)], -1)
+        return [keys, values, ((1 - real) * self.masked).transpose(1, 2)]
+
+
+class DotScores(nn.Module):
+    def forward(self, query: Tensor, keys: Tensor) -> Tensor:
+        return query @ keys
+
+
+class AdditiveScores(nn.Module):
+    def __init__(self, size: int, scale: float) -> None:
+        super().__init__()
+        self.query = nn.Linear(size, size)
+        self.vector = nn.Parameter(torch.empty(size).uniform_(-(size**-0.5), size**-0.5))
+        self.scale = float(scale)
+
+    def forward(self, query: Tensor, keys: Tensor) -> Tensor:
+        energy = torch.tanh(
+            self.query(query).unsqueeze(2) + keys.unsqueeze(1)
+        )  # [batch, query, source, size]
+        return energy @ (self.vector * self.scale)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        additive = config.attention == "additive"
+        self.scores = AdditiveScores(config.decoder_size, config.attention_scale) if additive else DotScores()
+
+    def forward(self, query: Tensor, memory: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """query [batch, query, size] gives [batch, query, context] and weights [batch, query, source]."""
+        keys, values, mask = memory
+        weights = torch.softmax(self.scores(query, keys) + mask, -1)
+        return weights @ values, weights
