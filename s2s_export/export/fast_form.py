@@ -1,0 +1,100 @@
+"""The int8 graphs and their shortlist: built, measured against exact, and kept only if they cost little."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from s2s_export.bundle.manifest import (
+    INT8_GRAPHS,
+    INT8_WEIGHTS,
+    ONNX_GRAPHS,
+    SHORTLIST,
+    FastForm,
+    ShortlistSize,
+)
+from s2s_export.export.calibration import calibrate
+from s2s_export.export.onnx_files import write_graphs
+from s2s_export.export.onnx_graphs import Graphs
+from s2s_export.export.passes.editing import fold_constants, tidy
+from s2s_export.export.passes.int8 import quantize
+from s2s_export.export.passes.scan import spell_out_recurrence
+from s2s_export.export.passes.shortlist import restrict_output
+from s2s_export.export.passes.tables import look_up_products
+from s2s_export.model.run import LEXICON, Run
+from s2s_export.model.weights import load_tensors
+from s2s_export.runtime.devices import usable_cores
+from s2s_export.runtime.evaluation import compare
+from s2s_export.runtime.onnx_backend import OnnxBackend
+from s2s_export.runtime.ort import open_session
+from s2s_export.runtime.pipeline import Pipeline
+from s2s_export.runtime.shortlist import Shortlist
+from s2s_export.text.metrics import Comparison
+from s2s_export.text.tokenizers import END, PAD
+
+log = logging.getLogger(__name__)
+
+SHORTLIST_SIZES = [ShortlistSize(common=128, per_token=20), ShortlistSize(common=256, per_token=50)]
+_VOCABULARY_OVER_COMMON = 8  # a smaller vocabulary is as quick to score whole
+
+
+def write_fast_form(folder: Path, exact: Graphs, run: Run) -> FastForm | None:
+    """Tries the fastest form first. `folder` already holds the exact graphs."""
+    references = run.validation()
+    if not references:
+        log.warning("The run has no validation pairs to measure int8 on, so the bundle runs exact.")
+        return None
+
+    def measure(names: tuple[str, str], shortlist: Shortlist | None = None) -> Comparison:
+        encoder, step = (open_session(folder / name) for name in names)
+        backend = OnnxBackend(encoder, step, len(run.target) - len(run.spec.banned_ids), shortlist)
+        return compare(Pipeline(run.spec, run.source, run.target, backend, usable_cores()), references)
+
+    baseline, metric = measure(ONNX_GRAPHS), run.spec.metric
+    quantized = _quantized(exact, run, list(references))
+    lexicon = run.path(LEXICON)
+    sizes = [
+        size
+        for size in SHORTLIST_SIZES
+        if lexicon and size.common * _VOCABULARY_OVER_COMMON <= len(run.target)
+    ]
+    for size in [*sizes, None]:
+        graphs, shortlist = quantized.clone(), None
+        if lexicon and size:
+            shortlist = _shortlist(lexicon, size, run.spec.banned_ids)
+            restrict_output(graphs.encoder.graph, graphs.step.graph)
+        for model in graphs:
+            tidy(model)
+        write_graphs(folder, graphs, INT8_GRAPHS, INT8_WEIGHTS, {})
+        fast = measure(INT8_GRAPHS, shortlist)
+        identical = float(np.mean(np.equal(fast.outputs, baseline.outputs)))
+        form = FastForm(size, len(references), baseline.figure(metric), fast.figure(metric), identical)
+        if form.is_default(metric):
+            if shortlist is not None:
+                shortlist.save(folder / SHORTLIST)
+            break
+    return form
+
+
+def _quantized(exact: Graphs, run: Run, lines: list[str]) -> Graphs:
+    graphs = exact.clone()
+    for model in graphs:
+        fold_constants(model)
+        spell_out_recurrence(model.graph)
+        tidy(model)
+        look_up_products(model.graph)
+        tidy(model)
+        fold_constants(model)
+    for model, ranges in zip(graphs, calibrate(graphs, run, lines), strict=True):
+        quantize(model, ranges)
+        tidy(model)
+    return graphs
+
+
+def _shortlist(lexicon: Path, size: ShortlistSize, banned_ids: list[int]) -> Shortlist:
+    tables = {name: tensor.numpy() for name, tensor in load_tensors(lexicon).items()}
+    by_frequency = np.argsort(-tables["counts"], kind="stable")
+    common = np.append(END, by_frequency[~np.isin(by_frequency, [END, *banned_ids])])[: size.common]
+    likely = np.where(np.isin(tables["likely"], [*common, *banned_ids]), PAD, tables["likely"])
+    filler_last = np.argsort(likely == PAD, axis=1, kind="stable")
+    return Shortlist(common, np.take_along_axis(likely, filler_last, axis=1)[:, : size.per_token])

@@ -1,0 +1,65 @@
+"""ONNX graphs on disk, with their large tensors in one safetensors file that they point into."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx_ir as ir
+import torch
+
+from s2s_export.export.passes.editing import SMALL_TENSOR, Editor, producer_of, replace, tidy
+from s2s_export.model.weights import compact, save_tensors
+
+_HEADER_SIZE_BYTES = 8
+
+
+def write_graphs(
+    folder: Path,
+    models: Sequence[ir.Model],
+    names: Sequence[str],
+    weights: str,
+    known: dict[str, torch.Tensor],
+) -> None:
+    """The file `weights` holds all of `known`, by name, and whatever else the graphs need."""
+    models = [model.clone() for model in models]
+    tensors = dict(known)
+    uses = []
+    for model in models:
+        for value in list(model.graph.initializers.values()):
+            if value.const_value is not None and value.const_value.size > SMALL_TENSOR:
+                tensor = torch.tensor(value.const_value.numpy())
+                same = (
+                    key
+                    for key, other in tensors.items()
+                    if other.dtype == tensor.dtype and other.equal(tensor)
+                )
+                key = next(same, f"graph.{len(tensors)}")
+                tensors[key] = tensor
+                uses.append((model, value, key, compact(tensor).dtype != tensor.dtype))
+    save_tensors(folder / weights, tensors)
+
+    spans = _spans(folder / weights)
+    for model, value, key, halved in uses:
+        assert value.dtype is not None
+        if halved:
+            editor = Editor(model.graph)
+            widened = editor.op("Cast", None, to=value.dtype)
+            replace(value, widened)
+            producer_of(widened).replace_input_with(0, value)
+            value.type = ir.TensorType(ir.DataType.FLOAT16)
+        shape = ir.Shape(tensors[key].shape)
+        value.const_value = ir.ExternalTensor(
+            weights, *spans[key], value.dtype, shape=shape, name=str(value.name)
+        )
+    for model, name in zip(models, names, strict=False):
+        tidy(model)
+        (folder / name).write_bytes(ir.to_proto(model).SerializeToString())
+
+
+def _spans(path: Path) -> dict[str, tuple[int, int]]:
+    """Each tensor's offset and length. The format is a header's size, that JSON header, and then the data."""
+    with path.open("rb") as stream:
+        header = json.loads(stream.read(int.from_bytes(stream.read(_HEADER_SIZE_BYTES), "little")))
+        data = stream.tell()
+    offsets = {key: entry["data_offsets"] for key, entry in header.items()}
+    return {key: (data + start, end - start) for key, (start, end) in offsets.items()}

@@ -1,0 +1,157 @@
+"""Whether a bundle gives its run's results in PyTorch."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from s2s_export.bundle.folder import Bundle
+from s2s_export.errors import InputError, ParityError
+from s2s_export.model.run import Run
+from s2s_export.model.seq2seq import Seq2Seq
+from s2s_export.runtime.backend import Backend, Candidates, Decoding, Ids
+from s2s_export.runtime.batching import pad, plan_batches
+from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
+from s2s_export.runtime.pipeline import Pipeline
+from s2s_export.runtime.search import Hypothesis
+from s2s_export.runtime.translator import Translator
+from s2s_export.text.tokenizers import END
+
+TOLERANCE = 1e-4
+_SAMPLE_LINES = 100
+
+
+class Parity(NamedTuple):
+    backend: str
+    beam_size: int
+    lines: int
+    difference: float
+    """The largest of any token's log-probability."""
+    identical: float
+    exact: bool
+
+    @property
+    def fails(self) -> bool:
+        return self.exact and not self.difference <= TOLERANCE  # NaN fails too
+
+
+def check_parity(
+    bundle: Bundle, run: Run, lines: list[str] | None = None, device: str = "cpu"
+) -> list[Parity]:
+    if (bundle.source.content, bundle.target.content) != (run.source.content, run.target.content) or (
+        bundle.spec.architecture != run.spec.architecture
+    ):
+        raise ParityError(
+            f"{bundle.folder} was not made from {run.folder}: their tokenizers or models differ"
+        )
+    model = run.best_model()
+    reference = run.pipeline(model)
+    sources = _sources(run, reference, lines)
+    translators = {
+        str(name): Translator(bundle.folder, device=device, exact=True, backend=name)
+        for name in bundle.manifest.formats
+    }
+    if bundle.manifest.runs_int8:
+        translators["onnx int8"] = Translator(bundle.folder, device="cpu")
+    results = []
+    for options in (DecodeOptions(beam_size=1), DEFAULT_OPTIONS):
+        expected = [found[0] for found in reference.decode(sources, options)]
+        for name, translator in translators.items():
+            outputs = [found[0] for found in translator.pipeline.decode(sources, options)]
+            differing = [s for s, a, b in zip(sources, outputs, expected, strict=True) if a.ids != b.ids]
+            differences = _forced_differences(model, sources, outputs)
+            if translator.exact:
+                # Another output is excused by a tie only: every candidate on the way must be within tolerance.
+                lockstep = _Lockstep(translator.pipeline.backend, reference.backend, differences)
+                replace(reference, backend=lockstep).decode(differing, options)
+            identical = 1 - len(differing) / len(sources)
+            results.append(
+                Parity(
+                    name,
+                    options.beam_size,
+                    len(sources),
+                    float(np.max(differences)),
+                    identical,
+                    translator.exact,
+                )
+            )
+    return results
+
+
+def parity_table(results: list[Parity]) -> str:
+    rows = ["backend      beam  lines  largest log-probability difference  identical outputs  verdict"]
+    for result in results:
+        verdict = "FAILS" if result.fails else "passes" if result.exact else "approximate"
+        rows.append(
+            f"{result.backend:<12} {result.beam_size:>4} {result.lines:>6} {result.difference:>35.1e} "
+            f"{result.identical:>18.1%}  {verdict}"
+        )
+    return "\n".join(rows)
+
+
+def require_parity(results: list[Parity]) -> None:
+    for result in results:
+        if result.fails:
+            raise ParityError(
+                f"{result.backend} differs from PyTorch by {result.difference:.1e} in a log-probability, "
+                f"and the limit is {TOLERANCE:.0e}"
+            )
+
+
+def _sources(run: Run, reference: Pipeline, lines: list[str] | None) -> list[list[int]]:
+    """The given lines, or a sample of the validation lines, or generated ids where the run has none."""
+    if lines is None:
+        lines = list(run.validation())
+        if not lines:
+            rng, ends = np.random.default_rng(0), [END] * run.spec.source.end_token
+            lengths = rng.integers(1, 13, _SAMPLE_LINES)
+            return [rng.integers(END + 1, len(run.source), length).tolist() + ends for length in lengths]
+        lines = lines[:: max(1, len(lines) // _SAMPLE_LINES)]
+    if sources := [source for source in reference.encode(lines) if source]:
+        return sources
+    raise InputError("there is no line with text to check")
+
+
+@torch.no_grad()
+def _forced_differences(model: Seq2Seq, sources: list[list[int]], outputs: list[Hypothesis]) -> list[float]:
+    """Against the model's training pass, which shares no decoding code with the graphs."""
+    differences = []
+    for batch in plan_batches([len(source) for source in sources], DEFAULT_OPTIONS, workers=1):
+        arrays = *pad([sources[line] for line in batch]), pad([outputs[line].ids for line in batch])[0]
+        forced = model.forced_log_probs(*map(torch.from_numpy, arrays)).numpy()
+        for line, row in zip(batch, forced, strict=True):
+            differences.append(np.abs(row[: len(outputs[line].ids)] - outputs[line].log_probs).max())
+    return differences
+
+
+@dataclass
+class _Lockstep:
+    """Decodes with `tested`, and notes how far `reference` is from it at each step."""
+
+    tested: Backend
+    reference: Backend
+    differences: list[float]
+
+    def encode(self, source: Ids, lengths: Ids, attention: bool) -> Decoding:
+        both = (backend.encode(source, lengths, attention) for backend in (self.tested, self.reference))
+        return _LockstepDecoding(next(both), next(both), self.differences)
+
+
+@dataclass
+class _LockstepDecoding:
+    tested: Decoding
+    reference: Decoding
+    differences: list[float]
+
+    def step(self, tokens: Ids, parents: Ids, count: int) -> Candidates:
+        found, expected = (
+            self.tested.step(tokens, parents, count),
+            self.reference.step(tokens, parents, count),
+        )
+        self.differences.append(np.abs(found.log_probs - expected.log_probs).max())
+        return found
+
+    def shrink(self, size: int, holes: list[int], movers: list[int]) -> None:
+        self.tested.shrink(size, holes, movers)
+        self.reference.shrink(size, holes, movers)

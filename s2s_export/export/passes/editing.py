@@ -1,0 +1,89 @@
+"""What every pass needs: adding nodes, reading constants, and cleaning up."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+import onnxscript.optimizer
+from onnx_ir.passes import common
+
+OPSET = 18
+IR_VERSION = 9  # newer ones are refused by older ONNX Runtimes
+SMALL_TENSOR = 4096
+"""Up to this many elements, a tensor stays in its graph's own file."""
+
+
+class Editor:
+    """Appends nodes to `graph`. `tidy` puts them in order afterwards."""
+
+    def __init__(self, graph: ir.Graph, constants: ir.Graph | None = None) -> None:
+        self._graph = graph
+        self._constants = graph if constants is None else constants
+
+    def op(self, op_type: str, *inputs: Any, **attributes: Any) -> ir.Value:
+        return self.ops(1, op_type, *inputs, **attributes)[0]
+
+    def ops(self, outputs: int, op_type: str, *inputs: Any, **attributes: Any) -> list[ir.Value]:
+        """An input that is not a value becomes a constant. "domain.Op" names another domain's operator."""
+        domain, _, name = op_type.rpartition(".")
+        values = [
+            value if value is None or isinstance(value, ir.Value) else self._constant(value)
+            for value in inputs
+        ]
+        node = ir.node(name, values, attributes, domain=domain, num_outputs=outputs)
+        self._graph.append(node)
+        return list(node.outputs)
+
+    def _constant(self, content: Any) -> ir.Value:
+        tensor = ir.tensor(np.asarray(content, np.int64 if isinstance(content, list) else None, order="C"))
+        names = (f"constant_{index}" for index in range(len(self._constants.initializers), -1, -1))
+        name = next(name for name in names if name not in self._constants.initializers)
+        value = ir.val(name, tensor.dtype, tensor.shape.numpy(), const_value=tensor)
+        self._constants.register_initializer(value)
+        return value
+
+
+def input_of(node: ir.Node, index: int) -> ir.Value:
+    value = node.inputs[index]
+    assert value is not None
+    return value
+
+
+def producer_of(value: ir.Value) -> ir.Node:
+    node = value.producer()
+    assert node is not None
+    return node
+
+
+def array_of(value: ir.Value | None) -> np.ndarray | None:
+    return None if value is None or value.const_value is None else value.const_value.numpy()
+
+
+def constant_input(node: ir.Node, index: int) -> np.ndarray:
+    array = array_of(node.inputs[index])
+    assert array is not None
+    return array
+
+
+def replace(old: ir.Value, new: ir.Value) -> None:
+    if old.is_graph_output():
+        new.type, new.shape = old.type, old.shape
+        old.name, new.name = new.name, old.name
+    ir.convenience.replace_all_uses_with(old, new, replace_graph_outputs=True)
+
+
+def fold_constants(model: ir.Model) -> None:
+    onnxscript.optimizer.fold_constants(model, should_fold=lambda node: True, output_size_limit=1 << 40)
+    tidy(model)
+
+
+def tidy(model: ir.Model) -> None:
+    """Also drops the tracer's notes, which hold paths of the exporting machine."""
+    model.graph.sort()
+    passes = [common.RemoveUnusedNodesPass(), common.NameFixPass(), common.ClearMetadataAndDocStringPass()]
+    ir.passes.Sequential(*passes)(model)
+    inner = [value for node in model.graph for value in node.outputs if not value.is_graph_output()]
+    for value in inner:
+        value.shape = None  # in the tracer's symbols, which ONNX Runtime would plan its buffers by
+    for value in [*inner, *model.graph.inputs, *model.graph.outputs, *model.graph.initializers.values()]:
+        value.metadata_props.clear()

@@ -1,0 +1,57 @@
+"""Products and tables in int8, at scales that are fixed here and never taken from a batch."""
+
+import numpy as np
+import onnx_ir as ir
+
+from s2s_export.export.passes.editing import Editor, array_of, constant_input, input_of, replace
+from s2s_export.export.passes.tables import is_lookup
+
+PRODUCT = "com.microsoft.MatMulIntegerToFloat"
+
+_WEIGHT_LEVELS = 63  # with all 127, sums saturate on x86 CPUs that lack VNNI
+_TABLE_LEVELS = 127
+_SMALLEST_TABLE = 1 << 16
+_HIDDEN_STATE_RANGE = (-1.0, 1.0)
+
+Ranges = dict[str, tuple[float, float]]
+"""The lowest and highest value of each activation, by name."""
+
+
+def weight_products(graph: ir.Graph) -> list[ir.Node]:
+    weights = ((node, array_of(node.inputs[1])) for node in graph if node.op_type == "MatMul")
+    return [node for node, weight in weights if weight is not None and weight.ndim == 2]
+
+
+def quantize(model: ir.Model, ranges: Ranges) -> None:
+    model.opset_imports[PRODUCT.rpartition(".")[0]] = 1
+    graph = model.graph
+    for body in graph.subgraphs():  # a Scan's one product is with the hidden state
+        for node in weight_products(body):
+            _quantize_product(Editor(body, constants=graph), node, _HIDDEN_STATE_RANGE)
+    editor = Editor(graph)
+    for node in weight_products(graph):
+        _quantize_product(editor, node, ranges[str(input_of(node, 0).name)])
+    for node in [node for node in graph if is_lookup(node)]:
+        table = array_of(node.inputs[0])
+        if table is not None and table.size >= _SMALLEST_TABLE:
+            levels, scales = _by_column(table, _TABLE_LEVELS)
+            rows = editor.op("Cast", editor.op("Gather", levels, node.inputs[1]), to=ir.DataType.FLOAT)
+            replace(node.outputs[0], editor.op("Mul", rows, scales))
+
+
+def _quantize_product(editor: Editor, node: ir.Node, bounds: tuple[float, float]) -> None:
+    lowest, highest = min(bounds[0], 0), max(bounds[1], 0)
+    scale = np.float32(max(highest - lowest, 1e-6) / 255)
+    zero = np.uint8(round(-lowest / float(scale)))
+    levels, scales = _by_column(constant_input(node, 1), _WEIGHT_LEVELS)
+    result, bias = node.outputs[0], None
+    users = result.consumers()
+    if len(users) == 1 and users[0].op_type == "Add" and array_of(users[0].inputs[1]) is not None:
+        result, bias = users[0].outputs[0], users[0].inputs[1]
+    activations = editor.op("QuantizeLinear", node.inputs[0], scale, zero)
+    replace(result, editor.op(PRODUCT, activations, levels, scale, scales, zero, None, bias))
+
+
+def _by_column(matrix: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray]:
+    scales = (np.maximum(np.abs(matrix).max(axis=0), 1e-12) / levels).astype(np.float32)
+    return np.rint(matrix / scales).astype(np.int8), scales

@@ -1,0 +1,1 @@
+"""From another format to a run."""
