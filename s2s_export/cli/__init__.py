@@ -1,0 +1,1 @@
+"""The s2s command. Each module parses, calls and prints."""

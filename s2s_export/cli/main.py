@@ -1,0 +1,63 @@
+"""The s2s command. A subcommand is imported only when it runs, so that translate starts quickly."""
+
+import importlib
+import logging
+import os
+import sys
+
+import click
+
+from s2s_export.errors import S2SError
+
+_COMMANDS = ["train", "export", "verify", "translate", "evaluate", "plot", "info", "import"]
+_INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        module = importlib.import_module(f"s2s_export.cli.{'import_' if cmd_name == 'import' else cmd_name}")
+        command: click.Command = module.command
+        return command
+
+
+@click.group(
+    "s2s", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
+@click.version_option(package_name="s2s-export")
+def s2s() -> None:
+    """Train a small attention LSTM or GRU, export it, and translate with it."""
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """The exit status. Whatever a user can cause is told in one line."""
+    try:
+        return s2s.main(arguments, prog_name="s2s", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        return _fail(error.format_message(), error.exit_code)
+    except S2SError as error:
+        return _fail(str(error), 1)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except click.Abort:
+        return _INTERRUPTED
+
+
+def _fail(message: str, status: int) -> int:
+    click.echo(f"s2s: {' '.join(message.splitlines())}", err=True)
+    return status
+
+
+def main() -> None:
+    leads = os.environ.get("RANK", "0") == "0"  # under torchrun, one process speaks
+    logging.basicConfig(format="%(message)s")
+    for package in ("s2s_export", "s2s_training"):
+        logging.getLogger(package).setLevel(logging.INFO if leads else logging.ERROR)
+    sys.exit(run())

@@ -1,0 +1,30 @@
+"""s2s verify"""
+
+from pathlib import Path
+
+import click
+
+from s2s_export.bundle.folder import Bundle
+from s2s_export.cli import options
+from s2s_export.errors import needs_extra
+from s2s_export.text.lines import read_lines
+
+
+@click.command("verify")
+@click.argument("bundle", type=options.FOLDER)
+@click.argument("run", type=options.FOLDER)
+@click.option("-i", "--input", "path", type=options.FILE, help="Check all these lines, not the run's sample.")
+@options.encoding
+@click.option("--device", default="cpu", metavar="cpu|cuda[:N]", help="Where the bundle runs.")
+def command(bundle: Path, run: Path, path: Path | None, encoding: str, device: str) -> None:
+    """Check that a bundle gives the results of its run in PyTorch."""
+    opened = Bundle(bundle)
+    opened.check_all_files()
+    lines = None if path is None else read_lines(path, encoding)
+    with needs_extra("train"):
+        from s2s_export.export.parity import check_parity, parity_table, require_parity
+        from s2s_export.model.run import Run
+
+    results = check_parity(opened, Run.open(run), lines, device)
+    click.echo(parity_table(results))
+    require_parity(results)

@@ -1,0 +1,66 @@
+"""A corpus's three parts, and the split of one that has no validation part."""
+
+import hashlib
+import logging
+import random
+from dataclasses import dataclass, field, replace
+
+from s2s_export.bundle.spec import Provenance
+from s2s_export.errors import InputError
+from s2s_export.text.pairs import Pair, without_empty
+from s2s_export.text.tokenizers import TokenizerConfig
+
+log = logging.getLogger(__name__)
+
+_HELD_OUT_SHARE = 0.05
+_FEWEST_HELD_OUT, _MOST_HELD_OUT = 20, 1000
+
+
+@dataclass(frozen=True)
+class Corpus:
+    train: list[Pair]
+    valid: list[Pair] | None = None
+    test: list[Pair] | None = None
+    provenance: Provenance = field(default_factory=Provenance)
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        for part in (self.train, self.valid, self.test):
+            for source, target in part or []:
+                digest.update(f"{source}\n{target}\n".encode())
+            digest.update(b"\0")
+        return digest.hexdigest()
+
+    def ready(self, source: TokenizerConfig) -> "Corpus":
+        """Without empty pairs, and with a validation part."""
+        train = _usable(self.train, "training")
+        test = None if self.test is None else _usable(self.test, "test")
+        if self.valid is not None:
+            return replace(self, train=train, valid=_usable(self.valid, "validation"), test=test)
+        train, valid = hold_out(train, source)
+        log.info("Held out %d pairs for validation.", len(valid))
+        return replace(self, train=train, valid=valid, test=test)
+
+
+def hold_out(pairs: list[Pair], source: TokenizerConfig) -> tuple[list[Pair], list[Pair]]:
+    """Splits by source as the model will see it, so that no source is on both sides."""
+    keys = [source.fold_case(source.clean(text)) for text, _ in pairs]
+    distinct = list(dict.fromkeys(keys))
+    if len(distinct) < 2:
+        raise InputError("training needs at least two different sources, or validation files")
+    wanted = min(max(round(len(distinct) * _HELD_OUT_SHARE), _FEWEST_HELD_OUT), _MOST_HELD_OUT)
+    # The split ignores the training seed, so that runs with different seeds can be compared.
+    held = set(random.Random(0).sample(distinct, min(wanted, max(1, len(distinct) // 5))))
+    return (
+        [pair for pair, key in zip(pairs, keys, strict=True) if key not in held],
+        [pair for pair, key in zip(pairs, keys, strict=True) if key in held],
+    )
+
+
+def _usable(pairs: list[Pair], part: str) -> list[Pair]:
+    kept = without_empty(pairs)
+    if not kept:
+        raise InputError(f"the {part} data has no pair with text on both sides")
+    if len(kept) < len(pairs):
+        log.warning("Skipped %d %s pairs that are empty on a side.", len(pairs) - len(kept), part)
+    return kept

@@ -1,0 +1,95 @@
+"""Encoded pairs, in flat arrays: a million of them take about 130 MB."""
+
+import logging
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from s2s_export.bundle.spec import LengthCap
+from s2s_export.errors import InputError
+from s2s_export.runtime.backend import Ids
+from s2s_export.runtime.devices import usable_cores
+from s2s_export.text.pairs import Pair
+from s2s_export.text.tokenizers import END, PAD, Tokenizer
+
+log = logging.getLogger(__name__)
+
+_CHUNK = 20_000
+
+
+class Batch(NamedTuple):
+    source: Tensor  # [batch, source] int64
+    lengths: Tensor  # [batch] int64
+    target: Tensor  # [batch, time] int64, each line with its end token
+
+
+@dataclass(frozen=True)
+class Side:
+    ids: NDArray[np.int32]
+    starts: Ids
+    lengths: Ids
+
+    @classmethod
+    def encode(cls, tokenizer: Tokenizer, lines: Sequence[str], ending: list[int]) -> "Side":
+        ids, lengths = array("i"), array("q")
+        for start in range(0, len(lines), _CHUNK):
+            for line in tokenizer.encode(lines[start : start + _CHUNK], usable_cores()):
+                ids.extend(line + ending)
+                lengths.append(len(line) + len(ending))
+        return cls(np.asarray(ids), np.cumsum(lengths) - np.asarray(lengths), np.asarray(lengths))
+
+    def select(self, rows: Ids) -> "Side":
+        return Side(self.ids, self.starts[rows], self.lengths[rows])
+
+    def padded(self, rows: Ids) -> Ids:
+        lengths = self.lengths[rows, None]
+        positions = np.arange(lengths.max())
+        ids = self.ids.take(self.starts[rows, None] + positions, mode="clip")
+        return np.where(positions < lengths, ids, PAD).astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Examples:
+    source: Side
+    target: Side
+    pairs: list[Pair]
+
+    @classmethod
+    def encode(
+        cls, pairs: list[Pair], source: Tokenizer, target: Tokenizer, longest: int, part: str
+    ) -> "Examples":
+        sources = Side.encode(source, [pair[0] for pair in pairs], [])
+        targets = Side.encode(target, [pair[1] for pair in pairs], [END])
+        shortest = np.minimum(sources.lengths, targets.lengths - 1)
+        kept = np.flatnonzero((shortest > 0) & (np.maximum(sources.lengths, targets.lengths - 1) <= longest))
+        if not len(kept):
+            raise InputError(f"every {part} pair has more than {longest} tokens: raise training.max_length")
+        if skipped := len(pairs) - len(kept):
+            log.warning(
+                "Skipped %d %s pairs with no tokens or more than %d on a side.", skipped, part, longest
+            )
+        return cls(sources.select(kept), targets.select(kept), [pairs[row] for row in kept])
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def batch(self, rows: Ids, device: torch.device) -> Batch:
+        arrays = self.source.padded(rows), self.source.lengths[rows], self.target.padded(rows)
+        return Batch(*(torch.from_numpy(part).to(device) for part in arrays))
+
+    def batch_rows(self, size: int, rng: np.random.Generator) -> list[Ids]:
+        """One epoch, in random order. Most batches have one source length, and so need no packing."""
+        order = np.lexsort((self.target.lengths + rng.uniform(-2, 2, len(self)), self.source.lengths))
+        batches = np.array_split(order, -(-len(self) // size))
+        return [batches[index] for index in rng.permutation(len(batches))]
+
+    def length_cap(self) -> LengthCap:
+        """Wide of all but the oddest pairs, which are mostly misaligned."""
+        ratio = float(np.quantile(self.target.lengths / self.source.lengths, 0.999))
+        return LengthCap(round(max(1.5, ratio), 2), slack=10)

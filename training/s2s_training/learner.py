@@ -1,0 +1,84 @@
+"""A model with its optimizer and its running average: everything that a step changes."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+from s2s_export.model.seq2seq import Seq2Seq
+from s2s_training.cluster import Cluster
+from s2s_training.examples import Batch
+from s2s_training.objective import Objective
+from s2s_training.recipe import TrainingConfig
+
+
+class Learner:
+    def __init__(self, model: Seq2Seq, config: TrainingConfig, cluster: Cluster) -> None:
+        self.config = config
+        self.model = model.to(cluster.device).train()
+        self.average = _copy(self.model) if config.average_decay else self.model
+        self._objective = cluster.wrap(Objective(self.model, config.label_smoothing))
+        self._optimizer = torch.optim.AdamW(
+            self.model.parameters(),
+            config.learning_rate,
+            config.betas,
+            weight_decay=config.weight_decay,
+            fused=True,
+        )
+        self._mixed = config.mixed_precision and cluster.device.type == "cuda"
+        self._scaler = torch.amp.GradScaler(enabled=self._mixed)
+
+    def learn(
+        self, batch: Batch, teacher: Sequence[bool], weight: float, rate_factor: float, step: int
+    ) -> float:
+        """One update on the batch's summed loss times `weight`, which it returns."""
+        for group in self._optimizer.param_groups:
+            group["lr"] = self.config.learning_rate * rate_factor
+        with torch.autocast(self.model.device.type, enabled=self._mixed):
+            loss: Tensor = self._objective(batch, teacher) * weight
+        self._optimizer.zero_grad()
+        self._scaler.scale(loss).backward()
+        self._scaler.unscale_(self._optimizer)
+        nn.utils.clip_grad_norm_(self.model.parameters(), self.config.clip_norm, foreach=True)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        if self.average is not self.model:
+            # A short memory at first, or the random start would linger in a short run.
+            blend = get_ema_multi_avg_fn(min(self.config.average_decay, (1 + step) / (10 + step)))
+            blend(list(self.average.parameters()), list(self.model.parameters()), step)
+        return loss.item()
+
+    def snapshot(self) -> Seq2Seq:
+        """The weights exactly as they would be kept, so that validation scores what is exported."""
+        model = _copy(self.average).eval()
+        return model.half().float() if self.config.half_weights else model
+
+    def state(self) -> dict[str, Tensor]:
+        tensors = {
+            f"{name}/{key}": value
+            for name, model in self._models()
+            for key, value in model.state_dict().items()
+        }
+        for index, moments in self._optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{index}/{key}": value for key, value in moments.items()}
+        return tensors
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {
+                key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)
+            }
+
+        for name, model in self._models():
+            model.load_state_dict(under(f"{name}/"))
+        moments = {index: under(f"optimizer/{index}/") for index, _ in enumerate(self.model.parameters())}
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+
+    def _models(self) -> list[tuple[str, Seq2Seq]]:
+        return [("model", self.model)] + [("average", self.average)] * (self.average is not self.model)
+
+
+def _copy(model: Seq2Seq) -> Seq2Seq:
+    return copy.deepcopy(model).to(model.device)  # the move packs the copy's weights again for cuDNN

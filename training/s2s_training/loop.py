@@ -1,0 +1,178 @@
+"""The training loop: step, validate, keep the best, save."""
+
+import logging
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from s2s_export.bundle.manifest import WEIGHTS
+from s2s_export.bundle.spec import shortfall
+from s2s_export.errors import TrainingError
+from s2s_export.model.run import Run
+from s2s_export.model.weights import save_tensors
+from s2s_export.runtime.backend import Ids
+from s2s_training.checkpoint import Progress, Record, load_checkpoint, save_checkpoint
+from s2s_training.cluster import Cluster
+from s2s_training.learner import Learner
+from s2s_training.prepare import Splits
+from s2s_training.reports import describe, draw_curves, write_metrics
+from s2s_training.schedule import Schedule
+from s2s_training.validation import decoding_scores, loss_scores
+
+log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_SAVES = 60
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
+
+
+@dataclass
+class Trainer:
+    run: Run
+    splits: Splits
+    learner: Learner
+    cluster: Cluster
+
+    def __post_init__(self) -> None:
+        self.config = self.learner.config
+        self.schedule = Schedule(self.config, len(self.splits.train))
+        self.progress: Progress = load_checkpoint(self.run.folder, self.learner)
+
+    def train(self) -> None:
+        progress, schedule, leads = self.progress, self.schedule, self.cluster.leads
+        start, saved_at = time.monotonic() - progress.seconds, progress.seconds
+        batches = self._batches()
+        bar = tqdm(total=1.0, initial=self._share_done(), bar_format=_BAR, disable=None if leads else True)
+        with bar, _deferred_interrupt() as interrupted:
+            while not self._is_over():
+                began = time.monotonic()
+                share, tokens = self._step(next(batches))
+                # Every process gets the same figures, so that all take the same turns below.
+                loss, stop, progress.seconds = self.cluster.total(
+                    [share, interrupted.is_set(), leads * (time.monotonic() - start)]
+                )
+                if not math.isfinite(loss):
+                    raise self._diverged()
+                progress.step += 1
+                progress.summed_loss += loss * tokens
+                progress.tokens += tokens
+                speed = tokens / (time.monotonic() - began)
+                bar.set_description_str(f"epoch {math.ceil(progress.step / schedule.epoch_steps)}", False)
+                bar.set_postfix_str(
+                    f"loss {progress.summed_loss / progress.tokens:.3f}, {speed:,.0f} tokens/s", False
+                )
+                bar.update(self._share_done() - bar.n)
+
+                validates = progress.step % schedule.validation_steps == 0 or self._share_done() >= 1
+                if validates:
+                    if leads:
+                        self._validate()
+                    progress.history, progress.best = self.cluster.from_leader(
+                        (progress.history, progress.best)
+                    )
+                    progress.summed_loss, progress.tokens = 0, 0
+                if leads and (validates or stop or progress.seconds - saved_at > _SECONDS_BETWEEN_SAVES):
+                    self._save()
+                    saved_at = progress.seconds
+                if stop:
+                    log.warning("Saved at step %d. Repeat the command to go on.", progress.step)
+                    raise KeyboardInterrupt
+        if leads:
+            draw_curves(self.run.folder, progress.history, self.config.metric)
+
+    def _share_done(self) -> float:
+        return min(1, self.schedule.share_done(self.progress.step, self.progress.seconds))
+
+    def _is_over(self) -> bool:
+        stale = len(self.progress.history) - 1 - self.progress.best
+        if 0 < self.config.patience <= stale:
+            log.info("Stopped early, after %d validations with no gain.", stale)
+            return True
+        return self._share_done() >= 1
+
+    def _batches(self) -> Iterator[Ids]:
+        while True:
+            epoch, done = divmod(self.progress.step, self.schedule.epoch_steps)
+            rng = np.random.default_rng([self.config.seed, 0, epoch])
+            yield from self.splits.train.batch_rows(self.schedule.batch_size, rng)[done:]
+
+    def _step(self, rows: Ids) -> tuple[float, int]:
+        """This process's share of the batch's mean loss, and the whole batch's count of target tokens."""
+        cluster, step, examples = self.cluster, self.progress.step, self.splits.train
+        lengths = examples.target.lengths[rows]
+        rng = np.random.default_rng([self.config.seed, 1, step])
+        torch.manual_seed(int(rng.integers(1 << 62)) + cluster.rank)
+        teacher = (rng.random(lengths.max()) < self.schedule.teacher_forcing(step)).tolist()
+        own = rows[cluster.rank :: cluster.size]
+        # Gradients are averaged over processes. One that has no line must still take part, at no weight.
+        weight = cluster.size / int(lengths.sum()) if len(own) else 0.0
+        batch = examples.batch(own if len(own) else rows[:1], cluster.device)
+        rate_factor = self.schedule.rate_factor(step, self.progress.seconds)
+        return self.learner.learn(batch, teacher, weight, rate_factor, step) / cluster.size, int(
+            lengths.sum()
+        )
+
+    def _validate(self) -> None:
+        progress, model = self.progress, self.learner.snapshot()
+        scores = loss_scores(model, self.splits.valid, self.config.runs_free)
+        if not math.isfinite(scores["loss"]):
+            raise self._diverged()
+        scores |= decoding_scores(self.run, model, self.run.validation(), beam_size=1)
+        epoch = progress.step / self.schedule.epoch_steps
+        record = {"step": progress.step, "epoch": epoch, "seconds": progress.seconds}
+        record |= {"train_loss": progress.summed_loss / progress.tokens} | scores
+        progress.history.append(record)
+        is_best = self._badness(record) <= self._badness(progress.history[progress.best])
+        if is_best:
+            progress.best = len(progress.history) - 1
+            save_tensors(self.run.folder / WEIGHTS, model.state_dict())
+        write_metrics(self.run.folder, progress.history)
+        shown = {name: value for name, value in record.items() if name.endswith(("loss", self.config.metric))}
+        log.info("Epoch %.3g, %.0f s: %s%s", epoch, progress.seconds, describe(shown), " (best)" * is_best)
+
+    def _badness(self, record: Record) -> tuple[float, float]:
+        metric, criterion = self.config.metric, self.config.keep_best
+        return shortfall(metric, record[metric], 0) if criterion == "metric" else record[criterion], record[
+            "loss"
+        ]
+
+    def _save(self) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.learner.model.parameters()):
+            raise self._diverged()
+        save_checkpoint(self.run.folder, self.learner, self.progress)
+
+    def _diverged(self) -> TrainingError:
+        kept = (
+            f"{self.run.folder} keeps the best weights so far"
+            if self.progress.history
+            else "no weights were kept yet"
+        )
+        return TrainingError(
+            f"the loss turned NaN at step {self.progress.step + 1} ({kept}): lower training.learning_rate"
+        )
+
+
+@contextmanager
+def _deferred_interrupt() -> Iterator[threading.Event]:
+    """Ctrl-C or SIGTERM sets the event, so that the step can end and be saved. A second one stops at once."""
+    event = threading.Event()
+
+    def handle(*_: object) -> None:
+        if event.is_set():
+            raise KeyboardInterrupt
+        event.set()
+
+    numbers = [signal.SIGINT, signal.SIGTERM] if threading.current_thread() is threading.main_thread() else []
+    previous = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield event
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,86 @@
+"""From a corpus to a run that is ready for its first step."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from s2s_export.bundle.spec import ModelSpec
+from s2s_export.bundle.stored import checksums_of
+from s2s_export.files import staged_folder
+from s2s_export.model.run import LEXICON, RUN_FORMAT, Run, RunRecord, save_validation
+from s2s_export.model.weights import load_tensors, save_tensors
+from s2s_export.text.pairs import Pair, group_references
+from s2s_export.text.tokenizers import UNKNOWN, Tokenizer, train_tokenizer
+from s2s_training.corpus import Corpus
+from s2s_training.examples import Examples
+from s2s_training.lexicon import learn_lexicon, merge_lexicons
+from s2s_training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: Examples
+    valid: Examples
+    test: Examples | None
+
+    @classmethod
+    def encode(cls, corpus: Corpus, source: Tokenizer, target: Tokenizer, longest: int) -> "Splits":
+        def encode(pairs: list[Pair], part: str) -> Examples:
+            return Examples.encode(pairs, source, target, longest, part)
+
+        assert corpus.valid is not None
+        test = None if corpus.test is None else encode(corpus.test, "test")
+        return cls(encode(corpus.train, "training"), encode(corpus.valid, "validation"), test)
+
+
+def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, parent: Run | None) -> Splits:
+    """A run that fine-tunes `parent` keeps its tokenizers, and what it knew of lengths and translations."""
+    if parent is None:
+        source = train_tokenizer(recipe.source, [pair[0] for pair in corpus.train])
+        target = train_tokenizer(recipe.target, [pair[1] for pair in corpus.train])
+    else:
+        source, target = parent.source, parent.target
+    splits = Splits.encode(corpus, source, target, recipe.training.max_length)
+    writes_words = recipe.target.kind in ("spacy", "whitespace") and recipe.model.attention != "none"
+    spec = ModelSpec(
+        recipe.source,
+        recipe.target,
+        msgspec.to_builtins(recipe.model),
+        splits.train.length_cap(),
+        copies_unknown=writes_words and bool(np.any(splits.train.target.ids == UNKNOWN)),
+        metric=recipe.training.metric,
+        provenance=msgspec.structs.replace(corpus.provenance, training_pairs=len(splits.train)),
+    )
+    with staged_folder(folder) as staging:
+        source.save(staging, "source")
+        target.save(staging, "target")
+        save_validation(staging, group_references(splits.valid.pairs))
+        if parent is None:
+            save_tensors(staging / LEXICON, learn_lexicon(splits.train, len(source), len(target)))
+        else:
+            spec = _with_inheritance(spec, parent.spec)
+            # The new pairs' lexicon alone would shut out all that the model knew before.
+            if inherited := parent.path(LEXICON):
+                lexicon = learn_lexicon(splits.train, len(source), len(target))
+                save_tensors(staging / LEXICON, merge_lexicons(load_tensors(inherited), lexicon))
+        RUN_FORMAT.write(
+            staging, RunRecord(spec, checksums_of(staging), msgspec.to_builtins(recipe), fingerprint)
+        )
+    return splits
+
+
+def _with_inheritance(spec: ModelSpec, parent: ModelSpec) -> ModelSpec:
+    before, now = parent.provenance, spec.provenance
+    provenance = msgspec.structs.replace(
+        now,
+        data=f"{now.data}, starting from a model trained on: {before.data}",
+        terms="; ".join(dict.fromkeys(filter(None, [before.terms, now.terms]))),
+    )
+    return msgspec.structs.replace(
+        spec,
+        length_cap=max(spec.length_cap, parent.length_cap, key=lambda cap: cap.ratio),
+        copies_unknown=spec.copies_unknown or parent.copies_unknown,
+        provenance=provenance,
+    )

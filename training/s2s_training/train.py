@@ -1,0 +1,126 @@
+"""A whole training: start or resume a run, train it, and score its best weights."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+
+import filelock
+import msgspec
+import torch
+
+from s2s_export.errors import OptionError
+from s2s_export.model.run import RUN_FORMAT, Run
+from s2s_export.model.seq2seq import Seq2Seq
+from s2s_export.runtime.options import DEFAULT_OPTIONS
+from s2s_export.text.pairs import group_references
+from s2s_training.checkpoint import STATE
+from s2s_training.cluster import Cluster
+from s2s_training.corpus import Corpus
+from s2s_training.learner import Learner
+from s2s_training.loop import Trainer
+from s2s_training.prepare import Splits, start_run
+from s2s_training.recipe import Recipe, TrainingConfig
+from s2s_training.reports import describe
+from s2s_training.validation import decoding_scores, loss_scores
+
+log = logging.getLogger(__name__)
+
+_LOCK = ".lock"
+
+
+def train(
+    recipe: Recipe,
+    corpus: Corpus,
+    folder: Path,
+    cluster: Cluster,
+    overwrite: bool = False,
+    parent: Run | None = None,
+) -> None:
+    """Trains into `folder`, going on from where the same training stopped there, if it did."""
+    config = recipe.training
+    fingerprint = _fingerprint(recipe, corpus, parent)
+    corpus = corpus.ready(recipe.source)
+    splits = None
+    if cluster.leads and not _resumes(folder, fingerprint, overwrite):
+        RUN_FORMAT.check_free(folder, overwrite, keeping=parent.folder if parent else None)
+        with _locked(folder) if RUN_FORMAT.is_in(folder) else nullcontext():
+            pass  # a run that is being trained is not replaced
+        splits = start_run(folder, recipe, corpus, fingerprint, parent)
+
+    with _locked(folder) if cluster.leads else nullcontext(), cluster.shared(folder) as local:
+        run = Run.open(local)
+        if run.record.finished:
+            log.info("%s already holds this training, finished.", folder)
+            return
+        splits = splits or Splits.encode(corpus, run.source, run.target, config.max_length)
+        model = _initial_model(run, config) if parent is None else _inherited_model(run, parent)
+        trainer = Trainer(run, splits, Learner(model, config, cluster), cluster)
+        log.info(
+            "Training %s parameters on %s: %d pairs, vocabularies of %d and %d, from step %d of %d.",
+            f"{sum(parameter.numel() for parameter in model.parameters()):,}",
+            *(cluster.device, len(splits.train), len(run.source), len(run.target)),
+            *(trainer.progress.step, trainer.schedule.steps),
+        )
+        trainer.train()
+        if cluster.leads:
+            _finish(run, splits, config, cluster.device)
+
+
+def _fingerprint(recipe: Recipe, corpus: Corpus, parent: Run | None) -> str:
+    origin = None if parent is None else parent.record
+    return hashlib.sha256(msgspec.json.encode([recipe, corpus.digest(), origin])).hexdigest()
+
+
+def _resumes(folder: Path, fingerprint: str, overwrite: bool) -> bool:
+    if overwrite or not RUN_FORMAT.is_in(folder):
+        return False
+    if RUN_FORMAT.read(folder).fingerprint != fingerprint:
+        raise OptionError(
+            f"{folder} holds a run with other data or settings: name another folder, or pass --overwrite"
+        )
+    return True
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        with filelock.FileLock(folder / _LOCK, blocking=False):
+            for leftover in folder.glob(".*.partial"):  # from a save that was killed
+                leftover.unlink()
+            yield
+    except filelock.Timeout as error:
+        raise OptionError(f"another process is training {folder}") from error
+
+
+def _initial_model(run: Run, config: TrainingConfig) -> Seq2Seq:
+    torch.manual_seed(config.seed)
+    model = run.new_model()
+    if config.init_range:
+        for name, parameter in model.named_parameters():
+            if ".norm." not in name:
+                torch.nn.init.uniform_(parameter, -config.init_range, config.init_range)
+    return model
+
+
+def _inherited_model(run: Run, parent: Run) -> Seq2Seq:
+    model = run.new_model()  # not the parent's own, as the dropout may differ
+    model.load_state_dict(parent.best_model().state_dict())
+    return model
+
+
+def _finish(run: Run, splits: Splits, config: TrainingConfig, device: torch.device) -> None:
+    model, beam_size = run.best_model().to(device), DEFAULT_OPTIONS.beam_size
+    parts = {"validation": (splits.valid, run.validation())}
+    if splits.test is not None:
+        parts["test"] = splits.test, group_references(splits.test.pairs)
+    scores = {}
+    for name, (examples, references) in parts.items():
+        scores[name] = decoding_scores(run, model, references, beam_size)
+        scores[name] |= loss_scores(model, examples, config.runs_free)
+        log.info("Best weights, %s, beam %d: %s", name, beam_size, describe(scores[name]))
+    replace = msgspec.structs.replace
+    spec = replace(run.spec, provenance=replace(run.spec.provenance, scores=scores))
+    RUN_FORMAT.write(run.folder, replace(run.record, spec=spec, finished=True))
+    (run.folder / STATE).unlink()

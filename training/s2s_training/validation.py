@@ -1,0 +1,39 @@
+"""Scoring a model on held-out pairs: by decoding, through the runtime's own search, and by loss."""
+
+import math
+
+import numpy as np
+import torch
+
+from s2s_export.model.run import Run
+from s2s_export.model.seq2seq import Seq2Seq
+from s2s_export.runtime.evaluation import compare
+from s2s_export.runtime.options import DecodeOptions
+from s2s_export.text.pairs import References
+from s2s_training.examples import Examples
+from s2s_training.objective import Objective
+
+_BATCH_SIZE = 128
+_MOST_BATCHES = 32
+
+
+def decoding_scores(run: Run, model: Seq2Seq, references: References, beam_size: int) -> dict[str, float]:
+    options = DecodeOptions(beam_size=beam_size, batch_size=_BATCH_SIZE)
+    return compare(run.pipeline(model), references, options).figures()
+
+
+@torch.no_grad()
+def loss_scores(model: Seq2Seq, examples: Examples, free_running: bool) -> dict[str, float]:
+    """Cross-entropy for each token with teacher forcing on, and with it off if asked."""
+    objective = Objective(model)
+    batches = examples.batch_rows(_BATCH_SIZE, np.random.default_rng(0))[:_MOST_BATCHES]
+    tokens = sum(int(examples.target.lengths[rows].sum()) for rows in batches)
+    scores = {}
+    for prefix, teacher in {"": True, **({"free_": False} if free_running else {})}.items():
+        total = 0.0
+        for rows in batches:
+            batch = examples.batch(rows, model.device)
+            total += objective(batch, [teacher] * batch.target.size(1)).item()
+        scores[f"{prefix}loss"] = total / tokens
+        scores[f"{prefix}perplexity"] = math.exp(min(total / tokens, 100))
+    return scores
