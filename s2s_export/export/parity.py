@@ -39,12 +39,9 @@ class Parity(NamedTuple):
 def check_parity(
     bundle: Bundle, run: Run, lines: list[str] | None = None, device: str = "cpu"
 ) -> list[Parity]:
-    if (bundle.source.content, bundle.target.content) != (run.source.content, run.target.content) or (
-        bundle.spec.architecture != run.spec.architecture
-    ):
-        raise ParityError(
-            f"{bundle.folder} was not made from {run.folder}: their tokenizers or models differ"
-        )
+    made, original = ((it.source.content, it.target.content, it.spec.architecture) for it in (bundle, run))
+    if made != original:
+        raise ParityError(f"{bundle.folder} was not made from {run.folder}: tokens or models differ")
     model = run.best_model()
     reference = run.pipeline(model)
     sources = _sources(run, reference, lines)

@@ -1,11 +1,8 @@
 """Writing a bundle, which takes its place only once it has passed the parity check."""
 
 import logging
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
-
-import torch
 
 from s2s_export.bundle.card import facts, model_card
 from s2s_export.bundle.folder import Bundle
@@ -24,6 +21,7 @@ from s2s_export.export.fast_form import write_fast_form
 from s2s_export.export.onnx_files import write_graphs
 from s2s_export.export.onnx_graphs import trace_graphs
 from s2s_export.export.parity import check_parity, parity_table, require_parity
+from s2s_export.export.torchscript import write_torchscript
 from s2s_export.files import staged_folder
 from s2s_export.model.graphs import EncoderGraph, StepGraph
 from s2s_export.model.run import Run
@@ -52,10 +50,8 @@ def export_bundle(
         else:
             save_tensors(staging / WEIGHTS, model.state_dict())
         if "torchscript" in formats:
-            with warnings.catch_warnings(action="ignore"):  # torch.jit warns that it is deprecated
-                for module, name in zip(modules, TORCHSCRIPT_GRAPHS, strict=True):
-                    # Scripted, not traced: a trace would fix the device and the number of candidates.
-                    torch.jit.save(torch.jit.script(module), staging / name)
+            for module, name in zip(modules, TORCHSCRIPT_GRAPHS, strict=True):
+                write_torchscript(module, staging / name)
         manifest = Manifest(
             run.spec, [name for name in FORMATS if name in formats], fast_form, checksums_of(staging)
         )

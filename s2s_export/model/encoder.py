@@ -18,7 +18,8 @@ class Encoder(nn.Module):
             vocabulary, config.source_embedding, config.embedding_scale, config.dropout
         )
         self.layers = recurrent_layers(config, widths, config.encoder_size, config.bidirectional)
-        self.norm = nn.LayerNorm(config.encoder_width) if config.encoder_norm else nn.Identity()
+        normalises = config.encoder_norm and (config.attention != "none" or config.bridge == "mean")
+        self.norm = nn.LayerNorm(config.encoder_width) if normalises else nn.Identity()
         self.dropout = Dropout(config.dropout)
         self.bridge = build_bridge(config)
         self.memory = MemoryBuilder(config) if config.attention != "none" else None

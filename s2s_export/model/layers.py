@@ -7,16 +7,20 @@ from s2s_export.model.config import Activation
 
 
 class Dropout(nn.Module):
-    """As nn.Dropout, whose Bernoulli draws take twice as long on a CPU."""
+    """As nn.Dropout, with the rate rounded to 256ths. A CPU draws randomness slowly, so each value gets one byte."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
-        self.rate = float(rate)
+        self.dropped_bytes = min(255, round(rate * 256))
 
     def forward(self, values: Tensor) -> Tensor:
-        if not self.training or self.rate == 0:
-            return values
-        return values * torch.rand_like(values).ge_(self.rate).div_(1 - self.rate)
+        return self._drop(values) if self.training and self.dropped_bytes > 0 else values
+
+    @torch.jit.unused
+    def _drop(self, values: Tensor) -> Tensor:
+        words = values.new_empty(values.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.uint8)[: values.numel()].view(values.shape).to(values.dtype)
+        return values * draws.ge_(self.dropped_bytes).mul_(256 / (256 - self.dropped_bytes))
 
 
 class Embedding(nn.Module):

@@ -26,7 +26,7 @@ class TorchBackend(GraphBackend):
 
     @torch.no_grad()
     def run_encoder(self, source: Ids, lengths: Ids) -> tuple[torch.Tensor, Memory]:
-        with full_precision(self._device):
+        with _without_cudnn(self._device):
             state, memory = self._encoder(self._put(source), self._put(lengths))
         return state, dict(zip(MEMORY_NAMES, memory, strict=False))  # none without attention
 
@@ -44,11 +44,9 @@ class TorchBackend(GraphBackend):
         return torch.from_numpy(array).to(self._device)
 
 
-def full_precision(device: torch.device) -> Any:
-    """cuDNN's recurrent layers use TF32 by default, which is too coarse for exact results."""
-    return (
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if device.type == "cuda" else nullcontext()
-    )
+def _without_cudnn(device: torch.device) -> Any:
+    """cuDNN's recurrent layers use TF32, too coarse for exact results, and warn about a loaded archive's weights."""
+    return torch.backends.cudnn.flags(enabled=False) if device.type == "cuda" else nullcontext()
 
 
 def torch_device(name: str) -> torch.device:

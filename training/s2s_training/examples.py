@@ -84,9 +84,17 @@ class Examples:
         return Batch(*(torch.from_numpy(part).to(device) for part in arrays))
 
     def batch_rows(self, size: int, rng: np.random.Generator) -> list[Ids]:
-        """One epoch, in random order. Most batches have one source length, and so need no packing."""
-        order = np.lexsort((self.target.lengths + rng.uniform(-2, 2, len(self)), self.source.lengths))
-        batches = np.array_split(order, -(-len(self) // size))
+        """One epoch of batches, in random order. How many there are does not depend on `rng`.
+
+        A source length with enough lines has batches of its own, which the encoder need not pack.
+        """
+        order = np.lexsort((self.target.lengths + rng.uniform(-1, 1, len(self)), self.source.lengths))
+        cuts = [0]
+        for end in np.cumsum(np.bincount(self.source.lengths)):
+            if min(end - cuts[-1], len(self) - end) >= 2 * size:
+                cuts.append(end)
+        groups = np.split(order, cuts[1:])
+        batches = [rows for group in groups for rows in np.array_split(group, -(-len(group) // size))]
         return [batches[index] for index in rng.permutation(len(batches))]
 
     def length_cap(self) -> LengthCap:

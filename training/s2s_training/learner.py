@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +11,18 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_training.cluster import Cluster
 from s2s_training.examples import Batch
-from s2s_training.objective import Objective
+from s2s_training.objective import Objective, VocabularySample
 from s2s_training.recipe import TrainingConfig
+
+
+class Lesson(NamedTuple):
+    step: int
+    batch: Batch
+    teacher: Sequence[bool]
+    weight: float
+    """What the summed loss is multiplied by."""
+    rate_factor: float = 1.0
+    sample: VocabularySample | None = None
 
 
 class Learner:
@@ -20,34 +31,31 @@ class Learner:
         self.model = model.to(cluster.device).train()
         self.average = _copy(self.model) if config.average_decay else self.model
         self._objective = cluster.wrap(Objective(self.model, config.label_smoothing))
-        self._optimizer = torch.optim.AdamW(
-            self.model.parameters(),
-            config.learning_rate,
-            config.betas,
-            weight_decay=config.weight_decay,
-            fused=True,
-        )
+        matrices = [parameter for parameter in self.model.parameters() if parameter.ndim > 1]
+        vectors = [parameter for parameter in self.model.parameters() if parameter.ndim == 1]
+        groups = [{"params": matrices, "weight_decay": config.weight_decay}, {"params": vectors}]
+        self._optimizer = torch.optim.AdamW(groups, betas=config.betas, weight_decay=0, fused=True)
         self._mixed = config.mixed_precision and cluster.device.type == "cuda"
         self._scaler = torch.amp.GradScaler(enabled=self._mixed)
 
-    def learn(
-        self, batch: Batch, teacher: Sequence[bool], weight: float, rate_factor: float, step: int
-    ) -> float:
-        """One update on the batch's summed loss times `weight`, which it returns."""
+    def learn(self, lesson: Lesson) -> float:
+        """One update. Returns the batch's summed loss."""
         for group in self._optimizer.param_groups:
-            group["lr"] = self.config.learning_rate * rate_factor
+            group["lr"] = self.config.learning_rate * lesson.rate_factor
         with torch.autocast(self.model.device.type, enabled=self._mixed):
-            loss: Tensor = self._objective(batch, teacher) * weight
+            loss: Tensor = self._objective(lesson.batch, lesson.teacher, lesson.sample)
         self._optimizer.zero_grad()
-        self._scaler.scale(loss).backward()
+        self._scaler.scale(loss * lesson.weight).backward()
         self._scaler.unscale_(self._optimizer)
         nn.utils.clip_grad_norm_(self.model.parameters(), self.config.clip_norm, foreach=True)
         self._scaler.step(self._optimizer)
         self._scaler.update()
         if self.average is not self.model:
             # A short memory at first, or the random start would linger in a short run.
-            blend = get_ema_multi_avg_fn(min(self.config.average_decay, (1 + step) / (10 + step)))
-            blend(list(self.average.parameters()), list(self.model.parameters()), step)
+            blend = get_ema_multi_avg_fn(
+                min(self.config.average_decay, (1 + lesson.step) / (10 + lesson.step))
+            )
+            blend(list(self.average.parameters()), list(self.model.parameters()), lesson.step)
         return loss.item()
 
     def snapshot(self) -> Seq2Seq:

@@ -21,10 +21,11 @@ from s2s_export.model.weights import save_tensors
 from s2s_export.runtime.backend import Ids
 from s2s_training.checkpoint import Progress, Record, load_checkpoint, save_checkpoint
 from s2s_training.cluster import Cluster
-from s2s_training.learner import Learner
+from s2s_training.learner import Learner, Lesson
+from s2s_training.objective import VocabularySample
 from s2s_training.prepare import Splits
 from s2s_training.reports import describe, draw_curves, write_metrics
-from s2s_training.schedule import Schedule
+from s2s_training.schedule import Schedule, fitting_batch_size
 from s2s_training.validation import decoding_scores, loss_scores
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,9 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.config = self.learner.config
-        self.schedule = Schedule(self.config, len(self.splits.train))
+        self.schedule = Schedule(self.config, len(self.splits.train), len(self._epoch_batches(0)))
+        # Batches are of like length, so each one's own count would favour the tokens of short lines.
+        self._mean_batch_tokens = int(self.splits.train.target.lengths.sum()) / self.schedule.epoch_steps
         self.progress: Progress = load_checkpoint(self.run.folder, self.learner)
 
     def train(self) -> None:
@@ -53,7 +56,8 @@ class Trainer:
         with bar, _deferred_interrupt() as interrupted:
             while not self._is_over():
                 began = time.monotonic()
-                share, tokens = self._step(next(batches))
+                rows = next(batches)
+                share, tokens = self._step(rows), int(self.splits.train.target.lengths[rows].sum())
                 # Every process gets the same figures, so that all take the same turns below.
                 loss, stop, progress.seconds = self.cluster.total(
                     [share, interrupted.is_set(), leads * (time.monotonic() - start)]
@@ -61,7 +65,7 @@ class Trainer:
                 if not math.isfinite(loss):
                     raise self._diverged()
                 progress.step += 1
-                progress.summed_loss += loss * tokens
+                progress.summed_loss += loss
                 progress.tokens += tokens
                 speed = tokens / (time.monotonic() - began)
                 bar.set_description_str(f"epoch {math.ceil(progress.step / schedule.epoch_steps)}", False)
@@ -100,24 +104,28 @@ class Trainer:
     def _batches(self) -> Iterator[Ids]:
         while True:
             epoch, done = divmod(self.progress.step, self.schedule.epoch_steps)
-            rng = np.random.default_rng([self.config.seed, 0, epoch])
-            yield from self.splits.train.batch_rows(self.schedule.batch_size, rng)[done:]
+            yield from self._epoch_batches(epoch)[done:]
 
-    def _step(self, rows: Ids) -> tuple[float, int]:
-        """This process's share of the batch's mean loss, and the whole batch's count of target tokens."""
+    def _epoch_batches(self, epoch: int) -> list[Ids]:
+        size = fitting_batch_size(self.config, len(self.splits.train))
+        return self.splits.train.batch_rows(size, np.random.default_rng([self.config.seed, 0, epoch]))
+
+    def _step(self, rows: Ids) -> float:
+        """The summed loss of this process's share of the batch."""
         cluster, step, examples = self.cluster, self.progress.step, self.splits.train
-        lengths = examples.target.lengths[rows]
         rng = np.random.default_rng([self.config.seed, 1, step])
         torch.manual_seed(int(rng.integers(1 << 62)) + cluster.rank)
-        teacher = (rng.random(lengths.max()) < self.schedule.teacher_forcing(step)).tolist()
+        targets = examples.target.padded(rows)
+        teacher = (rng.random(targets.shape[1]) < self.schedule.teacher_forcing(step)).tolist()
+        others = self.schedule.sampled_words(step, self.progress.seconds)
+        sample = VocabularySample.draw(targets, len(self.run.target), others, rng, cluster.device)
         own = rows[cluster.rank :: cluster.size]
         # Gradients are averaged over processes. One that has no line must still take part, at no weight.
-        weight = cluster.size / int(lengths.sum()) if len(own) else 0.0
-        batch = examples.batch(own if len(own) else rows[:1], cluster.device)
+        counts = len(own) > 0
+        batch = examples.batch(own if counts else rows[:1], cluster.device)
+        weight = counts * cluster.size / self._mean_batch_tokens
         rate_factor = self.schedule.rate_factor(step, self.progress.seconds)
-        return self.learner.learn(batch, teacher, weight, rate_factor, step) / cluster.size, int(
-            lengths.sum()
-        )
+        return counts * self.learner.learn(Lesson(step, batch, teacher, weight, rate_factor, sample))
 
     def _validate(self) -> None:
         progress, model = self.progress, self.learner.snapshot()

@@ -45,6 +45,7 @@ class TrainingConfig(Struct, frozen=True, forbid_unknown_fields=True):
     clip_norm: Positive = 1
     init_range: NonNegative = 0
     label_smoothing: Fraction = 0
+    sampled_words: Count = 0
     teacher_forcing: Share = 1
     teacher_forcing_decay: Share = 1
     average_decay: Fraction = 0

@@ -7,23 +7,21 @@ from s2s_training.recipe import TrainingConfig
 
 _MOST_EPOCHS_PER_EFFORT = 2
 _SMALLEST_BATCH = 16
+_SAMPLED_SHARE = 0.7
+_MOST_VALIDATIONS = 15
 _FEWEST_STEPS_BETWEEN_VALIDATIONS, _MOST_STEPS_BETWEEN_VALIDATIONS = 200, 2000
+
+
+def fitting_batch_size(config: TrainingConfig, pairs: int) -> int:
+    """Smaller on a small corpus, which needs more updates than full batches would give."""
+    return min(config.batch_size, max(_SMALLEST_BATCH, pairs // max(1, config.min_batches)))
 
 
 @dataclass(frozen=True)
 class Schedule:
     config: TrainingConfig
     pairs: int
-
-    @property
-    def batch_size(self) -> int:
-        """Smaller on a small corpus, which needs more updates than full batches would give."""
-        wanted = max(_SMALLEST_BATCH, self.pairs // max(1, self.config.min_batches))
-        return min(self.config.batch_size, wanted)
-
-    @property
-    def epoch_steps(self) -> int:
-        return math.ceil(self.pairs / self.batch_size)
+    epoch_steps: int
 
     @property
     def steps(self) -> int:
@@ -32,8 +30,8 @@ class Schedule:
 
     @property
     def validation_steps(self) -> int:
-        whole_epochs = self.epoch_steps * math.ceil(_FEWEST_STEPS_BETWEEN_VALIDATIONS / self.epoch_steps)
-        return min(whole_epochs, _MOST_STEPS_BETWEEN_VALIDATIONS)
+        fewest = max(_FEWEST_STEPS_BETWEEN_VALIDATIONS, self.steps / _MOST_VALIDATIONS)
+        return min(self.epoch_steps * math.ceil(fewest / self.epoch_steps), _MOST_STEPS_BETWEEN_VALIDATIONS)
 
     def share_done(self, step: int, seconds: float) -> float:
         """A time budget hurries the schedule, so that the rate has still decayed when the time is up."""
@@ -44,6 +42,10 @@ class Schedule:
         left = 1 - self.share_done(step, seconds)
         decay = left / self.config.decay_share if self.config.decay_share else 1
         return max(0, min(1, (step + 1) / (warmup + 1), decay))
+
+    def sampled_words(self, step: int, seconds: float) -> int:
+        """A sampled softmax leaves rare words too likely, so the training ends on the whole one."""
+        return self.config.sampled_words if self.share_done(step, seconds) < _SAMPLED_SHARE else 0
 
     def teacher_forcing(self, step: int) -> float:
         return self.config.teacher_forcing * self.config.teacher_forcing_decay ** (step // self.epoch_steps)

@@ -82,6 +82,10 @@ def tidy(model: ir.Model) -> None:
     model.graph.sort()
     passes = [common.RemoveUnusedNodesPass(), common.NameFixPass(), common.ClearMetadataAndDocStringPass()]
     ir.passes.Sequential(*passes)(model)
+    # ONNX Runtime may order nodes otherwise, so a body's names must differ even from later outer ones.
+    for number, body in enumerate(model.graph.subgraphs()):
+        for index, value in enumerate([*body.inputs, *(value for node in body for value in node.outputs)]):
+            value.name = f"body{number}_{index}"
     inner = [value for node in model.graph for value in node.outputs if not value.is_graph_output()]
     for value in inner:
         value.shape = None  # in the tracer's symbols, which ONNX Runtime would plan its buffers by

@@ -1,0 +1,66 @@
+"""Training speed of classic-lstm against a plain implementation, on the very same batches, in one run."""
+
+import argparse
+import random
+from pathlib import Path
+
+import numpy as np
+import torch
+from plain_lstm import PlainLstm
+from timing import rates_in_turns
+
+from s2s_export.model.seq2seq import Seq2Seq
+from s2s_export.text.pairs import read_parallel
+from s2s_export.text.tokenizers import PAD, train_tokenizer
+from s2s_training.cluster import Cluster
+from s2s_training.examples import Examples
+from s2s_training.learner import Learner, Lesson
+from s2s_training.recipe import load_recipe
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("--source", "--target"):
+        parser.add_argument(name, type=Path, required=True)
+    parser.add_argument("--batches", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+
+    recipe, pairs, cpu = (
+        load_recipe("classic-lstm"),
+        read_parallel(arguments.source, arguments.target),
+        torch.device("cpu"),
+    )
+    config, (sources, targets) = recipe.training, zip(*pairs, strict=True)
+    source, target = train_tokenizer(recipe.source, sources), train_tokenizer(recipe.target, targets)
+    examples = Examples.encode(pairs, source, target, config.max_length, "training")
+    chosen = examples.batch_rows(config.batch_size, np.random.default_rng(0))[: arguments.batches]
+    batches = [examples.batch(rows, cpu) for rows in chosen]
+
+    learner = Learner(Seq2Seq(recipe.model, len(source), len(target)), config, Cluster(cpu))
+    plain = PlainLstm(len(source), len(target), recipe.model.source_embedding, recipe.model.encoder_size)
+    optimizer = torch.optim.Adam(plain.parameters())
+
+    def train_ours() -> None:
+        for step, batch in enumerate(batches):
+            teacher = [random.random() < config.teacher_forcing for _ in batch.target.T]
+            learner.learn(Lesson(step, batch, teacher, 1 / int((batch.target != PAD).sum())))
+
+    def train_plain() -> None:
+        for batch in batches:
+            optimizer.zero_grad()
+            plain(*batch, config.teacher_forcing).backward()
+            torch.nn.utils.clip_grad_norm_(plain.parameters(), config.clip_norm)
+            optimizer.step()
+
+    random.seed(0)
+    tokens = sum(int((batch.target != PAD).sum()) for batch in batches)
+    rates = rates_in_turns({"ours": train_ours, "plain": train_plain}, tokens, arguments.rounds)
+    print(f"Vocabularies of {len(source):,} and {len(target):,}; {torch.get_num_threads()} threads")
+    for name, model in {"ours": learner.model, "plain": plain}.items():
+        size, ratio = sum(p.numel() for p in model.parameters()), rates[name].median / rates["plain"].median
+        print(f"{name}: {size:,} parameters, {rates[name]} target tokens a second, {ratio:.2f}x")
+
+
+if __name__ == "__main__":
+    main()

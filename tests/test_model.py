@@ -1,0 +1,104 @@
+import numpy as np
+import pytest
+import torch
+
+from family import name, pairwise_models
+from s2s_export import DecodeOptions
+from s2s_export.model.config import ModelConfig
+from s2s_export.model.graphs import eager_backend
+from s2s_export.model.seq2seq import Seq2Seq
+from s2s_export.runtime.batching import pad
+from s2s_export.runtime.search import search
+from s2s_export.text.tokenizers import PAD, START
+from s2s_training.examples import Batch
+from s2s_training.objective import Objective
+from samples import TINY_SIZES
+
+SOURCES = [[4, 5], [6, 7, 8, 9, 10, 11, 4], [12]]
+TARGETS = [[5, 6, 7, 3], [8, 3], [4, 9, 9, 5, 3]]
+
+family = pytest.mark.parametrize("keys", pairwise_models(), ids=name)
+
+
+def build(keys):
+    torch.manual_seed(0)
+    return Seq2Seq(ModelConfig(**keys), 13, 11).eval()
+
+
+def batch(sources, targets):
+    return Batch(*map(torch.from_numpy, (*pad(sources), pad(targets)[0])))
+
+
+@family
+@torch.no_grad()
+def test_padding_never_reaches_a_result(keys):
+    model = build(keys)
+    together = model.forced_log_probs(*batch(SOURCES, TARGETS))
+    for row, source, target in zip(together, SOURCES, TARGETS, strict=True):
+        alone = model.forced_log_probs(*batch([source], [target]))[0]
+        torch.testing.assert_close(row[: len(target)], alone)
+
+
+@family
+@torch.no_grad()
+def test_stepwise_decoding_scores_as_the_training_pass_does(keys):
+    model = build(keys)
+    results = search(eager_backend(model, [PAD, START]), SOURCES, [6, 3, 8], DecodeOptions(n_best=5))
+    for source, hypotheses in zip(SOURCES, results, strict=True):
+        for hypothesis in hypotheses:
+            forced = model.forced_log_probs(*batch([source], [hypothesis.ids]))[0]
+            np.testing.assert_allclose(hypothesis.log_probs, forced, atol=1e-5)
+            assert not {PAD, START} & set(hypothesis.ids)
+
+
+@family
+def test_every_parameter_learns(keys):
+    model = build(keys).train()
+    Objective(model)(batch(SOURCES, TARGETS), [True, False, True, False, True]).backward()
+    assert [key for key, parameter in model.named_parameters() if not parameter.grad.any()] == []
+
+
+@torch.no_grad()
+def test_the_bridge_pairs_each_layer_with_its_own_directions():
+    keys = {"cell": "gru", "bridge": "copy", "encoder_layers": 2, "decoder_layers": 2, "decoder_size": 20}
+    encoder = build(TINY_SIZES | keys).encoder
+    stacked = torch.nn.GRU(12, 10, num_layers=2, bidirectional=True)
+    layers = enumerate(layer.rnn.state_dict() for layer in encoder.layers)
+    stacked.load_state_dict({k.replace("_l0", f"_l{i}"): v for i, layer in layers for k, v in layer.items()})
+    source = torch.tensor([[4, 5, 6]])
+    final = stacked(encoder.embedding(source.T))[1]
+    state, _ = encoder(source, torch.tensor([3]))
+    for layer in range(2):
+        torch.testing.assert_close(state[layer][0], torch.cat([final[2 * layer], final[2 * layer + 1]], 1))
+
+
+@torch.no_grad()
+def test_attend_first_queries_with_the_top_layer():
+    model = build(TINY_SIZES | {"order": "attend_first", "encoder_layers": 2, "decoder_layers": 2})
+    state, memory = model.encoder(torch.tensor([[4, 5, 6]]), torch.tensor([3]))
+    _, _, weights = model.decoder(model.decoder.embedding(torch.tensor([[START]])), state, memory)
+    top_hidden = state[2]
+    torch.testing.assert_close(weights, model.decoder.attention(top_hidden, memory)[1])
+
+
+@torch.no_grad()
+def test_a_stack_of_linears_folds_into_one():
+    model = build(TINY_SIZES | {"head": "stack", "order": "attend_first"})
+    assert [layer.in_features for layer in model.output.linears] == [24, 48, 96]
+    features = torch.randn(3, 24)
+    expected = torch.nn.Sequential(*model.output.linears)(features)
+    torch.testing.assert_close(torch.nn.functional.linear(features, *model.projection()), expected)
+
+
+@torch.no_grad()
+def test_without_teacher_forcing_the_decoder_reads_its_own_best_tokens():
+    model = build(TINY_SIZES | {"order": "attend_first"})
+    source, lengths, target = example = batch(SOURCES[:1], TARGETS[:1])
+    own = target.clone()
+    for time in range(4):
+        log_probs = torch.nn.functional.linear(model(source, lengths, own), *model.projection()).log_softmax(
+            -1
+        )
+        own[0, time] = log_probs[0, time].argmax()
+    expected = -log_probs.gather(2, target[..., None]).sum()
+    torch.testing.assert_close(Objective(model)(example, [False] * 4), expected)
