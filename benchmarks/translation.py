@@ -78,9 +78,8 @@ def main() -> None:
     fast, exact = (Translator(arguments.model, device="cpu", exact=exact) for exact in (False, True))
 
     print(f"{usable_cores()} cores, CTranslate2 {ctranslate2.__version__}, {arguments.rounds} rounds\n")
-    print(
-        "| lines | beam | engine | lines a second: median (range) | to the peer | BLEU |\n|---|---|---|---|---|---|"
-    )
+    print("| lines | beam | engine | lines a second: median (range) | to the peer | BLEU |")
+    print("|---" * 6 + "|")
     for single, beam_size in itertools.product([False, True], [1, 5]):
         lines = sources[:SINGLE_LINES] if single else sources
         settings = peer_settings(arguments.peer, beam_size, single)

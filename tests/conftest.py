@@ -1,8 +1,4 @@
-import os
-
 import pytest
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 from s2s_export import Translator
 from s2s_export.cli.main import run

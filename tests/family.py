@@ -7,7 +7,7 @@ from s2s_export.model.config import ModelConfig
 from samples import TINY_SIZES
 
 CHOICES = [
-    [{"cell": "lstm"}, {"cell": "gru"}],
+    [{"cell": "lstm"}, {"cell": "gru", "embedding_scale": 4.0}],
     [{"encoder_layers": e, "decoder_layers": d} for e, d in [(1, 1), (2, 2), (3, 2)]],
     [{"bidirectional": True}, {"bidirectional": False, "encoder_norm": True}],
     [{"bridge": "linear"}, {"bridge": "copy"}, {"bridge": "mean", "bridge_activation": "relu"}],
@@ -17,8 +17,8 @@ CHOICES = [
     [
         {"head": "linear"},
         {"head": "stack"},
-        {"head": "bottleneck", "head_activation": "tanh", "head_size": 14},
-        {"head": "bottleneck", "head_norm": True, "tie_embedding": True, "embedding_scale": 4.0},
+        {"head": "bottleneck", "head_size": 14},
+        {"head": "bottleneck", "head_norm": True, "tie_embedding": True, "head_activation": "tanh"},
     ],
 ]
 

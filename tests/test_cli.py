@@ -8,6 +8,7 @@ import pytest
 import sacrebleu
 
 from s2s_export import BundleError, Translator
+from s2s_export.runtime.ort import has_gpu
 from samples import captions, write_pairs
 
 S2S = [sys.executable, "-m", "s2s_export"]
@@ -54,7 +55,7 @@ def test_a_failure_leaves_the_output_file_as_it_was(refused, s2s, tmp_path):
     path.write_bytes(b"Ein Hund.\nM\xe4dchen\n")
     assert "line 2" in refused("translate", "-i", path, "-o", path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"Ein Hund.\nM\xe4dchen\n"]
-    assert s2s("translate", "-i", path, "-o", path, "--encoding", "windows-1252")[0] == 0
+    assert s2s("translate", "-i", path, "-o", path, "--encoding", "latin-1")[0] == 0
     assert path.read_text().startswith("A dog.\n")
 
 
@@ -116,7 +117,7 @@ def test_plot_draws_text_as_text(s2s, tmp_path):
         ("train --pairs empty --out run", "no pair"),
         ("train --out run", "give one of"),
         ("train --dataset wmt --out run", "unknown data set"),
-        ("train --dataset numbers --out .", "is not a run"),
+        ("train --dataset numbers --out .", "working directory"),
         ("train --dataset numbers --out b/run --export b", "would replace"),
         ("train --dataset numbers --out run --set model.size=3", "unknown key model.size"),
         ("export nowhere --out bundle", "nowhere is not a run"),
@@ -130,6 +131,11 @@ def test_a_mistake_gives_one_clear_line(refused, tmp_path, monkeypatch, argument
         (tmp_path / name).write_text(text)
     assert words in refused(*arguments.split())
     assert {path.name for path in tmp_path.iterdir()} == set(files)
+
+
+@pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
+def test_cuda_without_a_gpu_gives_one_line(refused):
+    assert "ONNX Runtime" in refused("translate", "--device", "cuda", "Hund")
 
 
 def test_a_missing_extra_names_its_install_command(refused, monkeypatch):

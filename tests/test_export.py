@@ -136,7 +136,12 @@ def test_a_costly_fast_form_is_not_the_default(s2s, numbers, tmp_path, monkeypat
 
     calibrate = fast_form.calibrate
     monkeypatch.setattr(fast_form, "calibrate", clipped)
-    assert s2s("export", numbers / "run", "--out", tmp_path / "bundle", "--format", "onnx")[0] == 0
+    record = shutil.copytree(numbers / "run", tmp_path / "run") / "run.json"
+    record.write_text(
+        record.read_text().replace('"metric": "sequence_error"', '"metric": "bleu"')
+    )  # always 0
+    assert s2s("export", tmp_path / "run", "--out", tmp_path / "bundle", "--format", "onnx")[0] == 0
+    assert not list((tmp_path / "bundle").glob("*int8*"))
     translator = Translator(tmp_path / "bundle", device="cpu")
     assert translator.bundle.manifest.int8.fast_figure > 50
     assert translator.exact
@@ -146,8 +151,8 @@ def test_a_costly_fast_form_is_not_the_default(s2s, numbers, tmp_path, monkeypat
 @pytest.mark.parametrize(("metric", "worse"), [("bleu", -1), ("sequence_error", 1)])
 def test_the_allowed_cost_of_a_fast_form(metric, worse):
     assert ALLOWED_COST == {"bleu": 0.3, "sequence_error": 0.5}
-    assert FastForm(None, 9, 40, 40 + worse * (ALLOWED_COST[metric] - 0.01), 1).is_default(metric)
-    assert not FastForm(None, 9, 40, 40 + worse * (ALLOWED_COST[metric] + 0.01), 1).is_default(metric)
+    assert FastForm(None, 9, metric, 40, 40 + worse * (ALLOWED_COST[metric] - 0.01), 1).is_cheap
+    assert not FastForm(None, 9, metric, 40, 40 + worse * (ALLOWED_COST[metric] + 0.01), 1).is_cheap
 
 
 def test_the_float_graphs_are_standard_onnx_over_one_weights_file(numbers):

@@ -5,9 +5,8 @@ import pytest
 
 from family import name, pairwise_models
 from s2s_export import DecodeOptions, Translator
-from s2s_export.bundle.folder import Bundle
+from s2s_export.bundle.manifest import ALLOWED_COST
 from s2s_export.model.run import Run
-from s2s_export.runtime.onnx_backend import open_onnx
 from s2s_export.runtime.search import search
 from s2s_export.text.tokenizers import START
 from samples import number_pairs, set_options, write_pairs
@@ -27,7 +26,11 @@ CASES = [
 
 
 @pytest.mark.parametrize(("keys", "source", "target"), CASES)
-def test_trains_exports_and_verifies(s2s, tmp_path, keys, source, target):
+def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, target):
+    monkeypatch.setitem(
+        ALLOWED_COST, "sequence_error", 100
+    )  # keeps the int8 graphs of a barely trained model
+    monkeypatch.setitem(ALLOWED_COST, "bleu", 100)
     pairs = write_pairs(tmp_path / "pairs.tsv", number_pairs(100))
     settings = set_options(model=keys, source=source, target=target, training={"epochs": 8, "batch_size": 16})
     run, bundle = tmp_path / "run", tmp_path / "bundle"
@@ -46,8 +49,7 @@ def test_trains_exports_and_verifies(s2s, tmp_path, keys, source, target):
             assert found.ids == wanted.ids
             np.testing.assert_allclose(found.log_probs, wanted.log_probs, atol=1e-4)
 
-    # The int8 graphs are checked even where they did not become the default.
-    int8 = open_onnx(Bundle(bundle), int8=True)
+    int8 = Translator(bundle, device="cpu").pipeline.backend
     padded = np.array([[4, 5, 1], [6, 7, 8]]), np.array([2, 3])
     first_step = np.full((2, 1), START), np.arange(2)[:, None], 4
     found, wanted = (backend.encode(*padded, False).step(*first_step) for backend in (int8, eager))

@@ -6,12 +6,13 @@ from family import name, pairwise_models
 from s2s_export import DecodeOptions
 from s2s_export.model.config import ModelConfig
 from s2s_export.model.graphs import eager_backend
+from s2s_export.model.layers import Dropout
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.batching import pad
 from s2s_export.runtime.search import search
 from s2s_export.text.tokenizers import PAD, START
 from s2s_training.examples import Batch
-from s2s_training.objective import Objective
+from s2s_training.objective import Objective, VocabularySample
 from samples import TINY_SIZES
 
 SOURCES = [[4, 5], [6, 7, 8, 9, 10, 11, 4], [12]]
@@ -102,3 +103,22 @@ def test_without_teacher_forcing_the_decoder_reads_its_own_best_tokens():
         own[0, time] = log_probs[0, time].argmax()
     expected = -log_probs.gather(2, target[..., None]).sum()
     torch.testing.assert_close(Objective(model)(example, [False] * 4), expected)
+
+
+@torch.no_grad()
+def test_a_sampled_softmax_stands_in_for_the_whole_one():
+    torch.manual_seed(0)
+    objective = Objective(Seq2Seq(ModelConfig(**TINY_SIZES), 13, 2000).eval())
+    example, rng = batch(SOURCES, TARGETS), np.random.default_rng(0)
+    sample = VocabularySample.draw(example.target.numpy(), 2000, 400, rng, torch.device("cpu"))
+    assert len(sample.ids) == 400 + len(example.target.unique())
+    assert objective(example, [True], sample).item() == pytest.approx(
+        objective(example, [True]).item(), rel=2e-3
+    )
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = Dropout(0.25)(torch.ones(333, 301))
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.01)

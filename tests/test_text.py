@@ -50,7 +50,7 @@ def test_files_as_people_save_them(tmp_path, name, content):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("ok\nok\nMädchen\n".encode("cp1252"), "line 3: not utf-8"),
+        ("ok\nok\nMädchen\n".encode("cp1252"), "line 3: not valid text.*--encoding"),
         (b"a\rb\rc\r", "CR alone"),
         ("a\nb\n".encode("utf-16-le"), "line 1: holds a NUL"),
         (b"ok\n" + b"x" * 1_000_000, "line 2: longer than"),

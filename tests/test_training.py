@@ -9,6 +9,7 @@ import time
 
 import pytest
 import torch
+from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from s2s_export import Translator
@@ -72,7 +73,7 @@ def test_ctrl_c_saves_and_the_same_command_goes_on(s2s, tmp_path, monkeypatch, v
     before_step(monkeypatch, 9, lambda _: signal.raise_signal(signal.SIGINT))
     assert s2s(*command, "--out", tmp_path / "run")[0] == 130
     with caplog.at_level(logging.INFO):
-        assert s2s(*command, "--out", tmp_path / "run")[0] == 0
+        assert s2s(*command, "--out", tmp_path / "run", "--overwrite")[0] == 0
     assert "from step 10" in caplog.text
     assert_same_training(tmp_path / "run", tmp_path / "unbroken")
 
@@ -114,6 +115,8 @@ def test_a_run_is_never_overwritten_unasked(s2s, refused, tmp_path):
     assert s2s(*tiny_training(tmp_path), "--out", run)[0] == 0
     before = {path: path.read_bytes() for path in run.glob("*.*") if path.name != ".lock"}
     assert s2s(*tiny_training(tmp_path), "--out", run)[0] == 0
+    with FileLock(run / ".lock"):
+        assert "another process" in refused(*tiny_training(tmp_path, seed=2), "--out", run, "--overwrite")
     assert "--overwrite" in refused(*tiny_training(tmp_path, seed=2), "--out", run)
     assert "--overwrite" in refused(*tiny_training(tmp_path, pairs=99), "--out", run)
     assert {path: path.read_bytes() for path in before} == before

@@ -50,7 +50,7 @@ def _fast_form(manifest: Manifest) -> str:
         return "none: the bundle runs exact"
     shortlist = "" if form.shortlist is None else " with a shortlist"
     return (
-        f"int8{shortlist}, {'the' if manifest.runs_int8 else 'too costly to be the'} default on the CPU; "
-        f"{manifest.spec.metric} {form.fast_figure:.2f} against {form.exact_figure:.2f} exact "
+        f"int8{shortlist}, {'the default on the CPU' if form.is_cheap else 'left out as too costly'}; "
+        f"{form.metric} {form.fast_figure:.2f} against {form.exact_figure:.2f} exact "
         f"on {form.lines:,} validation lines"
     )

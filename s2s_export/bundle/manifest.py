@@ -31,13 +31,15 @@ class FastForm(Struct, frozen=True):
 
     shortlist: ShortlistSize | None
     lines: int
+    metric: Metric
     exact_figure: float
     fast_figure: float
     identical: float
     """The share of lines on which both wrote the same text."""
 
-    def is_default(self, metric: Metric) -> bool:
-        return shortfall(metric, self.fast_figure, self.exact_figure) <= ALLOWED_COST[metric]
+    @property
+    def is_cheap(self) -> bool:
+        return shortfall(self.metric, self.fast_figure, self.exact_figure) <= ALLOWED_COST[self.metric]
 
 
 class Manifest(Struct, frozen=True):
@@ -48,7 +50,7 @@ class Manifest(Struct, frozen=True):
 
     @property
     def runs_int8(self) -> bool:
-        return self.int8 is not None and self.int8.is_default(self.spec.metric)
+        return self.int8 is not None and self.int8.is_cheap
 
 
 BUNDLE_FORMAT = FolderFormat("bundle", "manifest.json", 1, Manifest)

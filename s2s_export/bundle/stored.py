@@ -1,5 +1,6 @@
 """What runs and bundles share on disk: a versioned JSON file, checksums, and no silent overwrite."""
 
+import os
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +60,12 @@ class FolderFormat(Generic[T]):
         """Even `overwrite` replaces nothing but a folder of this kind, and never one that holds `keeping`."""
         if keeping is not None and keeping.resolve().is_relative_to(folder.resolve()):
             raise OptionError(f"the {self.noun} {folder} would replace {keeping}: name another folder")
+        if os.path.ismount(folder) or Path.cwd().is_relative_to(
+            folder.resolve()
+        ):  # neither can be swapped whole
+            raise OptionError(
+                f"{folder} is a mount point or holds the working directory: name a folder inside it"
+            )
         if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
             return
         if not self.is_in(folder):

@@ -7,7 +7,7 @@ import click
 from s2s_export.cli import options as shared
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.translator import Translator
-from s2s_export.text.pairs import group_references, without_empty
+from s2s_export.text.pairs import group_references, usable_pairs
 
 
 @click.command("evaluate")
@@ -21,10 +21,9 @@ def command(encoding: str, translator: Translator, options: DecodeOptions, **fil
     pairs = shared.read_pair_files(files, "", encoding)
     if pairs is None:
         raise click.UsageError("give --source with --target, or --pairs")
-    kept = without_empty(pairs)
-    if len(kept) < len(pairs):
-        click.echo(f"Skipped {len(pairs) - len(kept)} pairs that are empty on a side.", err=True)
-    comparison = compare(translator.pipeline, group_references(kept), options)
+    translator.pipeline.encode([source for source, _ in pairs])  # names a long line before repeats are merged
+    comparison = compare(translator.pipeline, group_references(usable_pairs(pairs, "test")), options)
+    shared.report_truncated(comparison.truncated, len(comparison.outputs))
     bleu, signature = comparison.bleu()
     click.echo(f"BLEU            {bleu:6.2f}  {signature}")
     click.echo(f"chrF            {comparison.chrf():6.2f}")

@@ -12,7 +12,7 @@ from s2s_export.errors import needs_extra
 @click.command("export")
 @click.argument("run", type=options.FOLDER)
 @click.option("--out", type=options.FOLDER, required=True, metavar="BUNDLE", help="Where the bundle goes.")
-@click.option("--format", "formats", type=click.Choice(FORMATS), multiple=True, help="Both unless told.")
+@options.formats
 @options.overwrite
 def command(run: Path, out: Path, formats: tuple[Format, ...], overwrite: bool) -> None:
     """Export a run as a bundle, if it passes the parity check."""

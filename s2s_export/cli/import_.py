@@ -7,7 +7,7 @@ import click
 from s2s_export.bundle.folder import Bundle
 from s2s_export.cli import options
 from s2s_export.errors import needs_extra
-from s2s_export.text.pairs import group_references, without_empty
+from s2s_export.text.pairs import group_references, usable_pairs
 
 
 @click.command("import")
@@ -23,4 +23,6 @@ def command(bundle: Path, encoding: str, out: Path, overwrite: bool, **files: Pa
     with needs_extra("train"):
         from s2s_export.importers.bundle import rebuild_run
 
-    rebuild_run(opened, out, group_references(without_empty(valid or [])), overwrite)
+    rebuild_run(
+        opened, out, {} if valid is None else group_references(usable_pairs(valid, "validation")), overwrite
+    )

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from s2s_export.bundle.manifest import FORMATS
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.translator import Translator
 from s2s_export.text.pairs import Pair, read_parallel, read_tab_separated
@@ -19,6 +20,9 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 
 device = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where to run.")
 encoding = click.option("--encoding", default="utf-8", help="Of input that has no byte-order mark.")
+formats = click.option(
+    "--format", "formats", type=click.Choice(FORMATS), multiple=True, help="All unless told."
+)
 model = click.option(
     "-m", "--model", type=FOLDER, help="A bundle; the shipped German-to-English one if none."
 )
@@ -77,3 +81,10 @@ def read_pair_files(files: dict[str, Path | None], prefix: str, encoding: str) -
     if source or target:
         raise click.UsageError(f"give --{prefix}source with --{prefix}target, or --{prefix}pairs alone")
     return read_tab_separated(pairs, encoding) if pairs else None
+
+
+def report_truncated(count: int, total: int) -> None:
+    if count:
+        click.echo(
+            f"s2s: {count:d} of {total} outputs were cut at their length cap; see --max-length", err=True
+        )

@@ -23,4 +23,5 @@ def command(text: str, output: Path, translator: Translator, options: DecodeOpti
         click.echo(
             f"s2s: no installed font has {missing}; install one that does, such as Noto Sans CJK", err=True
         )
+    shared.report_truncated(translation.truncated, 1)
     click.echo(translation.text.encode())

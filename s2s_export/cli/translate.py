@@ -60,10 +60,7 @@ def command(
             stream.flush()
             done += len(lines)
             truncated += sum(translation.truncated for translation in translations)
-    if truncated:
-        click.echo(
-            f"s2s: {truncated} of {done} outputs were cut at their length cap; see --max-length", err=True
-        )
+    shared.report_truncated(truncated, done)
 
 
 def _with_progress(blocks: Iterable[list[str]]) -> Iterator[list[str]]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from s2s_export.bundle.folder import Bundle
+from s2s_export.bundle.manifest import Format
 from s2s_export.cli import options
 from s2s_export.errors import needs_extra
 from s2s_export.text.lines import read_lines
@@ -16,8 +17,14 @@ from s2s_export.text.lines import read_lines
 @click.option("-i", "--input", "path", type=options.FILE, help="Check all these lines, not the run's sample.")
 @options.encoding
 @click.option("--device", default="cpu", metavar="cpu|cuda[:N]", help="Where the bundle runs.")
-def command(bundle: Path, run: Path, path: Path | None, encoding: str, device: str) -> None:
-    """Check that a bundle gives the results of its run in PyTorch."""
+@options.formats
+def command(
+    bundle: Path, run: Path, path: Path | None, encoding: str, device: str, formats: tuple[Format, ...]
+) -> None:
+    """Check that a bundle gives the results of its run in PyTorch.
+
+    TorchScript archives can run code: for a bundle that you do not trust, pass --format onnx.
+    """
     opened = Bundle(bundle)
     opened.check_all_files()
     lines = None if path is None else read_lines(path, encoding)
@@ -25,6 +32,6 @@ def command(bundle: Path, run: Path, path: Path | None, encoding: str, device: s
         from s2s_export.export.parity import check_parity, parity_table, require_parity
         from s2s_export.model.run import Run
 
-    results = check_parity(opened, Run.open(run), lines, device)
+    results = check_parity(opened, Run.open(run), lines, device, formats)
     click.echo(parity_table(results))
     require_parity(results)

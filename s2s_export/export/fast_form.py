@@ -35,6 +35,7 @@ from s2s_export.text.tokenizers import END, PAD
 log = logging.getLogger(__name__)
 
 SHORTLIST_SIZES = [ShortlistSize(common=128, per_token=20), ShortlistSize(common=256, per_token=50)]
+_LOWEST_TELLING_BLEU = 1  # targets of under four words score 0, however wrong or right
 _VOCABULARY_OVER_COMMON = 8  # a smaller vocabulary is as quick to score whole
 
 
@@ -51,6 +52,8 @@ def write_fast_form(folder: Path, exact: Graphs, run: Run) -> FastForm | None:
         return compare(Pipeline(run.spec, run.source, run.target, backend, usable_cores()), references)
 
     baseline, metric = measure(ONNX_GRAPHS), run.spec.metric
+    if metric == "bleu" and baseline.figure(metric) < _LOWEST_TELLING_BLEU:
+        metric = "sequence_error"
     quantized = _quantized(exact, run, list(references))
     lexicon = run.path(LEXICON)
     sizes = [
@@ -68,11 +71,15 @@ def write_fast_form(folder: Path, exact: Graphs, run: Run) -> FastForm | None:
         write_graphs(folder, graphs, INT8_GRAPHS, INT8_WEIGHTS, {})
         fast = measure(INT8_GRAPHS, shortlist)
         identical = float(np.mean(np.equal(fast.outputs, baseline.outputs)))
-        form = FastForm(size, len(references), baseline.figure(metric), fast.figure(metric), identical)
-        if form.is_default(metric):
+        form = FastForm(
+            size, len(references), metric, baseline.figure(metric), fast.figure(metric), identical
+        )
+        if form.is_cheap:
             if shortlist is not None:
                 shortlist.save(folder / SHORTLIST)
-            break
+            return form
+    for name in (*INT8_GRAPHS, INT8_WEIGHTS):
+        (folder / name).unlink()
     return form
 
 

@@ -1,5 +1,6 @@
 """Whether a bundle gives its run's results in PyTorch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 
 from s2s_export.bundle.folder import Bundle
+from s2s_export.bundle.manifest import Format
 from s2s_export.errors import InputError, ParityError
 from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
@@ -37,7 +39,11 @@ class Parity(NamedTuple):
 
 
 def check_parity(
-    bundle: Bundle, run: Run, lines: list[str] | None = None, device: str = "cpu"
+    bundle: Bundle,
+    run: Run,
+    lines: list[str] | None = None,
+    device: str = "cpu",
+    formats: Sequence[Format] = (),
 ) -> list[Parity]:
     made, original = ((it.source.content, it.target.content, it.spec.architecture) for it in (bundle, run))
     if made != original:
@@ -47,9 +53,9 @@ def check_parity(
     sources = _sources(run, reference, lines)
     translators = {
         str(name): Translator(bundle.folder, device=device, exact=True, backend=name)
-        for name in bundle.manifest.formats
+        for name in formats or bundle.manifest.formats
     }
-    if bundle.manifest.runs_int8:
+    if "onnx" in translators and bundle.manifest.runs_int8:
         translators["onnx int8"] = Translator(bundle.folder, device="cpu")
     results = []
     for options in (DecodeOptions(beam_size=1), DEFAULT_OPTIONS):
@@ -59,7 +65,7 @@ def check_parity(
             differing = [s for s, a, b in zip(sources, outputs, expected, strict=True) if a.ids != b.ids]
             differences = _forced_differences(model, sources, outputs)
             if translator.exact:
-                # Another output is excused by a tie only: every candidate on the way must be within tolerance.
+                # Only a tie excuses another output: every candidate on the way must be within tolerance.
                 lockstep = _Lockstep(translator.pipeline.backend, reference.backend, differences)
                 replace(reference, backend=lockstep).decode(differing, options)
             identical = 1 - len(differing) / len(sources)

@@ -7,7 +7,7 @@ from s2s_export.model.config import Activation
 
 
 class Dropout(nn.Module):
-    """As nn.Dropout, with the rate rounded to 256ths. A CPU draws randomness slowly, so each value gets one byte."""
+    """As nn.Dropout, in 256ths: a CPU draws randomness slowly, so each value gets one byte."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()

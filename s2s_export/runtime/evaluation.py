@@ -1,5 +1,7 @@
 """Translating sources that have references."""
 
+from dataclasses import replace
+
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.text.metrics import Comparison
@@ -10,5 +12,7 @@ def compare(
     pipeline: Pipeline, references: References, options: DecodeOptions = DEFAULT_OPTIONS
 ) -> Comparison:
     """A model that writes lowercase is compared in lowercase."""
-    outputs = [translation.text for translation in pipeline.translate(list(references), options)]
-    return Comparison.of(outputs, list(references.values()), pipeline.spec.target.lowercase)
+    translations = pipeline.translate(list(references), options)
+    outputs, lowercase = [translation.text for translation in translations], pipeline.spec.target.lowercase
+    comparison = Comparison.of(outputs, list(references.values()), lowercase)
+    return replace(comparison, truncated=sum(translation.truncated for translation in translations))

@@ -1,11 +1,9 @@
-"""ONNX Runtime, imported with its telemetry off, and sessions set up our way."""
+"""ONNX Runtime sessions, set up our way."""
 
-import os
+import io
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
-
-# Official builds send telemetry unless this is set before the import.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 import onnxruntime
 
@@ -46,7 +44,7 @@ def open_session(graph: Path | bytes, gpu: int | None = None) -> Session:
 
 def cuda_failure(gpu: int, cause: object) -> DeviceError:
     return DeviceError(
-        f"ONNX Runtime cannot use cuda:{gpu} ({_first_line(cause)}): check the index and the driver, "
+        f"ONNX Runtime cannot use cuda:{gpu} ({_first_line(cause)}): check that nvidia-smi lists that GPU, "
         'and run pip install ".[cuda]" in a clone of s2s-export'
     )
 
@@ -54,11 +52,9 @@ def cuda_failure(gpu: int, cause: object) -> DeviceError:
 def _load_cuda_libraries() -> None:
     if _CUDA not in onnxruntime.get_available_providers():
         raise DeviceError("this ONNX Runtime has no CUDA: uninstall onnxruntime and install onnxruntime-gpu")
-    if not has_gpu():
-        raise DeviceError(
-            "ONNX Runtime finds no NVIDIA GPU: check the driver with nvidia-smi, or use the CPU"
-        )
-    onnxruntime.preload_dlls()
+    onnxruntime.set_default_logger_severity(_ONLY_FATAL_LOGS)  # providers do not log through the session
+    with redirect_stdout(io.StringIO()):  # it prints its failures, which would land among translations
+        onnxruntime.preload_dlls()
 
 
 def _first_line(cause: object) -> str:

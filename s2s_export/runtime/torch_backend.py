@@ -45,7 +45,7 @@ class TorchBackend(GraphBackend):
 
 
 def _without_cudnn(device: torch.device) -> Any:
-    """cuDNN's recurrent layers use TF32, too coarse for exact results, and warn about a loaded archive's weights."""
+    """cuDNN's RNNs use TF32, too coarse for exact results, and warn about a loaded archive's weights."""
     return torch.backends.cudnn.flags(enabled=False) if device.type == "cuda" else nullcontext()
 
 

@@ -1,5 +1,6 @@
 """The one reader of text: bytes in, lines out, none dropped."""
 
+import codecs
 import gzip
 import zlib
 from collections.abc import Iterator
@@ -31,12 +32,15 @@ def read_blocks(stream: BufferedIOBase, name: str, encoding: str = "utf-8") -> I
 
     Only LF and CRLF end a line. A byte-order mark overrides `encoding`.
     """
-    if webencodings.lookup(encoding) is None:
-        raise OptionError(f"unknown encoding {encoding!r}")
+    try:
+        "".encode(encoding)
+    except LookupError as error:
+        raise OptionError(f"unknown encoding {encoding!r}") from error
+    codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
     chunks = iter(lambda: stream.read1(_BLOCK_BYTES), b"")
     count, rest = 0, ""
     try:
-        for text in webencodings.iter_decode(chunks, encoding, errors="strict")[0]:
+        for text in webencodings.iter_decode(chunks, codec, errors="strict")[0]:
             *lines, rest = (rest + text).split("\n")
             if count == 0 and not lines and len(rest) > MAX_LINE_CHARACTERS:
                 _refuse_bare_carriage_returns(rest, name)
@@ -48,9 +52,11 @@ def read_blocks(stream: BufferedIOBase, name: str, encoding: str = "utf-8") -> I
     except UnicodeDecodeError as error:
         number = count + error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{name}, line {number}: not {error.encoding} text; save it as UTF-8, "
+            f"{name}, line {number}: not valid text in its encoding; save it as UTF-8, "
             "or name its encoding, as in --encoding windows-1252"
         ) from error
+    except UnicodeError as error:
+        raise InputError(f"{name}: {error}") from error
     if count == 0:
         _refuse_bare_carriage_returns(rest, name)
     if rest:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from s2s_export.errors import InputError, needs_extra
+from s2s_export.errors import needs_extra
 
 with needs_extra("eval"):
     from rapidfuzz.distance import Levenshtein
@@ -25,12 +25,11 @@ class Comparison:
     references: list[list[str]]
     lowercase: bool
     chinese: bool
+    truncated: int = 0
+    """How many outputs were cut at their length cap."""
 
     @classmethod
     def of(cls, outputs: Sequence[str], references: Sequence[Sequence[str]], lowercase: bool) -> "Comparison":
-        if not outputs:
-            raise InputError("there are no pairs to score")
-
         def tidy(text: str) -> str:
             return unicodedata.normalize("NFC", " ".join((text.lower() if lowercase else text).split()))
 

@@ -1,10 +1,13 @@
 """Corpora: two parallel files, or one file of tab-separated pairs."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
 from s2s_export.errors import InputError
 from s2s_export.text.lines import read_file_blocks, read_lines
+
+log = logging.getLogger(__name__)
 
 Pair = tuple[str, str]
 References = dict[str, list[str]]
@@ -32,8 +35,13 @@ def read_tab_separated(path: Path, encoding: str = "utf-8") -> list[Pair]:
     return pairs
 
 
-def without_empty(pairs: Iterable[Pair]) -> list[Pair]:
-    return [pair for pair in pairs if pair[0].strip() and pair[1].strip()]
+def usable_pairs(pairs: list[Pair], part: str) -> list[Pair]:
+    kept = [pair for pair in pairs if pair[0].strip() and pair[1].strip()]
+    if not kept:
+        raise InputError(f"the {part} data has no pairs with text on both sides")
+    if len(kept) < len(pairs):
+        log.warning("Skipped %d %s pairs that are empty on a side.", len(pairs) - len(kept), part)
+    return kept
 
 
 def group_references(pairs: Iterable[Pair]) -> References:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from s2s_export.bundle.spec import Provenance
 from s2s_export.errors import InputError
-from s2s_export.text.pairs import Pair, without_empty
+from s2s_export.text.pairs import Pair, usable_pairs
 from s2s_export.text.tokenizers import TokenizerConfig
 
 log = logging.getLogger(__name__)
@@ -33,10 +33,10 @@ class Corpus:
 
     def ready(self, source: TokenizerConfig) -> "Corpus":
         """Without empty pairs, and with a validation part."""
-        train = _usable(self.train, "training")
-        test = None if self.test is None else _usable(self.test, "test")
+        train = usable_pairs(self.train, "training")
+        test = None if self.test is None else usable_pairs(self.test, "test")
         if self.valid is not None:
-            return replace(self, train=train, valid=_usable(self.valid, "validation"), test=test)
+            return replace(self, train=train, valid=usable_pairs(self.valid, "validation"), test=test)
         train, valid = hold_out(train, source)
         log.info("Held out %d pairs for validation.", len(valid))
         return replace(self, train=train, valid=valid, test=test)
@@ -55,12 +55,3 @@ def hold_out(pairs: list[Pair], source: TokenizerConfig) -> tuple[list[Pair], li
         [pair for pair, key in zip(pairs, keys, strict=True) if key not in held],
         [pair for pair, key in zip(pairs, keys, strict=True) if key in held],
     )
-
-
-def _usable(pairs: list[Pair], part: str) -> list[Pair]:
-    kept = without_empty(pairs)
-    if not kept:
-        raise InputError(f"the {part} data has no pair with text on both sides")
-    if len(kept) < len(pairs):
-        log.warning("Skipped %d %s pairs that are empty on a side.", len(pairs) - len(kept), part)
-    return kept

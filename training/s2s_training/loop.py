@@ -31,6 +31,7 @@ from s2s_training.validation import decoding_scores, loss_scores
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_SAVES = 60
+_MOST_VALIDATION_BATCHES = 32
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
 
 
@@ -88,8 +89,6 @@ class Trainer:
                 if stop:
                     log.warning("Saved at step %d. Repeat the command to go on.", progress.step)
                     raise KeyboardInterrupt
-        if leads:
-            draw_curves(self.run.folder, progress.history, self.config.metric)
 
     def _share_done(self) -> float:
         return min(1, self.schedule.share_done(self.progress.step, self.progress.seconds))
@@ -129,7 +128,7 @@ class Trainer:
 
     def _validate(self) -> None:
         progress, model = self.progress, self.learner.snapshot()
-        scores = loss_scores(model, self.splits.valid, self.config.runs_free)
+        scores = loss_scores(model, self.splits.valid, self.config.runs_free, _MOST_VALIDATION_BATCHES)
         if not math.isfinite(scores["loss"]):
             raise self._diverged()
         scores |= decoding_scores(self.run, model, self.run.validation(), beam_size=1)
@@ -142,6 +141,7 @@ class Trainer:
             progress.best = len(progress.history) - 1
             save_tensors(self.run.folder / WEIGHTS, model.state_dict())
         write_metrics(self.run.folder, progress.history)
+        draw_curves(self.run.folder, progress.history, self.config.metric)
         shown = {name: value for name, value in record.items() if name.endswith(("loss", self.config.metric))}
         log.info("Epoch %.3g, %.0f s: %s%s", epoch, progress.seconds, describe(shown), " (best)" * is_best)
 

@@ -1,5 +1,6 @@
 """From a corpus to a run that is ready for its first step."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,6 @@ import numpy as np
 
 from s2s_export.bundle.spec import ModelSpec
 from s2s_export.bundle.stored import checksums_of
-from s2s_export.files import staged_folder
 from s2s_export.model.run import LEXICON, RUN_FORMAT, Run, RunRecord, save_validation
 from s2s_export.model.weights import load_tensors, save_tensors
 from s2s_export.text.pairs import Pair, group_references
@@ -17,6 +17,8 @@ from s2s_training.corpus import Corpus
 from s2s_training.examples import Examples
 from s2s_training.lexicon import learn_lexicon, merge_lexicons
 from s2s_training.recipe import Recipe
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -53,21 +55,24 @@ def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, pa
         metric=recipe.training.metric,
         provenance=msgspec.structs.replace(corpus.provenance, training_pairs=len(splits.train)),
     )
-    with staged_folder(folder) as staging:
-        source.save(staging, "source")
-        target.save(staging, "target")
-        save_validation(staging, group_references(splits.valid.pairs))
-        if parent is None:
-            save_tensors(staging / LEXICON, learn_lexicon(splits.train, len(source), len(target)))
-        else:
-            spec = _with_inheritance(spec, parent.spec)
-            # The new pairs' lexicon alone would shut out all that the model knew before.
-            if inherited := parent.path(LEXICON):
-                lexicon = learn_lexicon(splits.train, len(source), len(target))
-                save_tensors(staging / LEXICON, merge_lexicons(load_tensors(inherited), lexicon))
-        RUN_FORMAT.write(
-            staging, RunRecord(spec, checksums_of(staging), msgspec.to_builtins(recipe), fingerprint)
-        )
+    source.save(folder, "source")
+    target.save(folder, "target")
+    save_validation(folder, group_references(splits.valid.pairs))
+    lexicon = learn_lexicon(splits.train, len(source), len(target))
+    if parent is None:
+        save_tensors(folder / LEXICON, lexicon)
+    else:
+        spec = _with_inheritance(spec, parent.spec)
+        if unknown := int(np.sum(splits.train.target.ids == UNKNOWN)):
+            log.warning(
+                "%d target tokens are not in the vocabulary of %s, and cannot be learned.",
+                unknown,
+                parent.folder,
+            )
+        # The new pairs' lexicon alone would shut out all that the model knew before.
+        if inherited := parent.path(LEXICON):
+            save_tensors(folder / LEXICON, merge_lexicons(load_tensors(inherited), lexicon))
+    RUN_FORMAT.write(folder, RunRecord(spec, checksums_of(folder), msgspec.to_builtins(recipe), fingerprint))
     return splits
 
 
@@ -81,6 +86,6 @@ def _with_inheritance(spec: ModelSpec, parent: ModelSpec) -> ModelSpec:
     return msgspec.structs.replace(
         spec,
         length_cap=max(spec.length_cap, parent.length_cap, key=lambda cap: cap.ratio),
-        copies_unknown=spec.copies_unknown or parent.copies_unknown,
+        copies_unknown=parent.copies_unknown,
         provenance=provenance,
     )

@@ -11,6 +11,7 @@ import msgspec
 import torch
 
 from s2s_export.errors import OptionError
+from s2s_export.files import staged_folder
 from s2s_export.model.run import RUN_FORMAT, Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.options import DEFAULT_OPTIONS
@@ -44,10 +45,10 @@ def train(
     corpus = corpus.ready(recipe.source)
     splits = None
     if cluster.leads and not _resumes(folder, fingerprint, overwrite):
-        RUN_FORMAT.check_free(folder, overwrite, keeping=parent.folder if parent else None)
-        with _locked(folder) if RUN_FORMAT.is_in(folder) else nullcontext():
-            pass  # a run that is being trained is not replaced
-        splits = start_run(folder, recipe, corpus, fingerprint, parent)
+        _check_replaceable(folder, overwrite, parent)
+        with staged_folder(folder) as staging:
+            splits = start_run(staging, recipe, corpus, fingerprint, parent)
+            _check_replaceable(folder, overwrite, parent)  # another training may have taken it meanwhile
 
     with _locked(folder) if cluster.leads else nullcontext(), cluster.shared(folder) as local:
         run = Run.open(local)
@@ -74,13 +75,22 @@ def _fingerprint(recipe: Recipe, corpus: Corpus, parent: Run | None) -> str:
 
 
 def _resumes(folder: Path, fingerprint: str, overwrite: bool) -> bool:
-    if overwrite or not RUN_FORMAT.is_in(folder):
+    """The same training is kept even with `overwrite`, which may be meant for its bundle."""
+    if not RUN_FORMAT.is_in(folder):
         return False
-    if RUN_FORMAT.read(folder).fingerprint != fingerprint:
+    same = RUN_FORMAT.read(folder).fingerprint == fingerprint
+    if not same and not overwrite:
         raise OptionError(
             f"{folder} holds a run with other data or settings: name another folder, or pass --overwrite"
         )
-    return True
+    return same
+
+
+def _check_replaceable(folder: Path, overwrite: bool, parent: Run | None) -> None:
+    RUN_FORMAT.check_free(folder, overwrite, keeping=parent.folder if parent else None)
+    if RUN_FORMAT.is_in(folder):
+        with _locked(folder):
+            pass
 
 
 @contextmanager

@@ -14,7 +14,6 @@ from s2s_training.examples import Examples
 from s2s_training.objective import Objective
 
 _BATCH_SIZE = 128
-_MOST_BATCHES = 32
 
 
 def decoding_scores(run: Run, model: Seq2Seq, references: References, beam_size: int) -> dict[str, float]:
@@ -23,10 +22,12 @@ def decoding_scores(run: Run, model: Seq2Seq, references: References, beam_size:
 
 
 @torch.no_grad()
-def loss_scores(model: Seq2Seq, examples: Examples, free_running: bool) -> dict[str, float]:
+def loss_scores(
+    model: Seq2Seq, examples: Examples, free_running: bool, most_batches: int | None = None
+) -> dict[str, float]:
     """Cross-entropy for each token with teacher forcing on, and with it off if asked."""
     objective = Objective(model)
-    batches = examples.batch_rows(_BATCH_SIZE, np.random.default_rng(0))[:_MOST_BATCHES]
+    batches = examples.batch_rows(_BATCH_SIZE, np.random.default_rng(0))[:most_batches]
     tokens = sum(int(examples.target.lengths[rows].sum()) for rows in batches)
     scores = {}
     for prefix, teacher in {"": True, **({"free_": False} if free_running else {})}.items():

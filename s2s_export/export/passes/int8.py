@@ -29,8 +29,9 @@ def quantize(model: ir.Model, ranges: Ranges) -> None:
         for node in weight_products(body):
             _quantize_product(Editor(body, constants=graph), node, _HIDDEN_STATE_RANGE)
     editor = Editor(graph)
-    for node in weight_products(graph):
-        _quantize_product(editor, node, ranges[str(input_of(node, 0).name)])
+    # Ranges are looked up first, since a product that feeds another takes a new name when it is replaced.
+    for node, bounds in [(node, ranges[str(input_of(node, 0).name)]) for node in weight_products(graph)]:
+        _quantize_product(editor, node, bounds)
     for node in [node for node in graph if is_lookup(node)]:
         table = array_of(node.inputs[0])
         if table is not None and table.size >= _SMALLEST_TABLE:

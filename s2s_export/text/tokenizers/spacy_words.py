@@ -1,5 +1,6 @@
 """spaCy's rule-based words, put back together with the spacing seen in training."""
 
+import re
 from collections import Counter
 from functools import cached_property
 from itertools import pairwise
@@ -11,6 +12,7 @@ from s2s_export.errors import OptionError, needs_extra
 from s2s_export.text.tokenizers.base import TokenizerConfig
 from s2s_export.text.tokenizers.words import Vocabulary, WordTokenizer, commonest_tokens
 
+_LONG_RUN = re.compile(r"\S{100}")  # is broken up, as spaCy takes quadratic time over punctuation
 _QUOTE = '"'  # opens and closes in turn, so no habit of spacing describes it
 
 
@@ -34,7 +36,7 @@ class SpacyTokenizer(WordTokenizer):
         touches_previous: Counter[str] = Counter()
         touches_next: Counter[str] = Counter()
         for line in lines:
-            tokens = [token for token in splitter(line) if not token.is_space]
+            tokens = _words(splitter, line)
             words.update(token.text for token in tokens)
             for left, right in pairwise(tokens):
                 vote = 1 if left.idx + len(left) == right.idx else -1
@@ -58,7 +60,7 @@ class SpacyTokenizer(WordTokenizer):
         return splitter
 
     def _typed_words(self, line: str) -> list[str]:
-        return [token.text for token in self._splitter(line) if not token.is_space]
+        return [token.text for token in _words(self._splitter, line)]
 
     def _join(self, tokens: list[str]) -> str:
         parts, attach, quoting = [], True, False
@@ -69,6 +71,10 @@ class SpacyTokenizer(WordTokenizer):
             quoting ^= token == _QUOTE
             attach = (token == _QUOTE and quoting) or token in self._vocabulary.no_space_after
         return "".join(parts)
+
+
+def _words(splitter: Any, line: str) -> list[Any]:
+    return [token for token in splitter(_LONG_RUN.sub(r"\g<0> ", line)) if not token.is_space]
 
 
 def _can_follow(token: str) -> bool:

@@ -29,6 +29,8 @@ PROVENANCE = Provenance(
 
 def load() -> Corpus:
     url = os.environ.get("S2S_MULTI30K_URL", URL)
+    if not url.startswith(("http://", "https://")):
+        raise InputError(f"S2S_MULTI30K_URL must begin with http:// or https://, unlike {url}")
     folder = Path(os.environ.get("S2S_CACHE_DIR") or pooch.os_cache("s2s-export")) / "multi30k"
     cache = pooch.create(path=folder, base_url=url, registry=SHA256)
 
