@@ -138,10 +138,14 @@ def test_cuda_without_a_gpu_gives_one_line(refused):
     assert "ONNX Runtime" in refused("translate", "--device", "cuda", "Hund")
 
 
-def test_a_missing_extra_names_its_install_command(refused, monkeypatch):
-    monkeypatch.delitem(sys.modules, "s2s_export.export.publish", raising=False)
-    monkeypatch.setitem(sys.modules, "torch", None)
-    assert 'pip install ".[train]"' in refused("export", "run", "--out", "bundle")
+def test_a_missing_extra_names_its_install_command():
+    program = "import sys; sys.modules['torch'] = None; import s2s_export.__main__"
+    command = [sys.executable, "-c", program, "export", "run", "--out", "bundle"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert (
+        result.stderr == 's2s: torch is not installed: run pip install ".[train]" in a clone of s2s-export\n'
+    )
 
 
 @pytest.mark.parametrize("damage", ["missing", "cut", "altered"])

@@ -6,6 +6,7 @@ import pytest
 from family import name, pairwise_models
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.manifest import ALLOWED_COST
+from s2s_export.export.passes import scan
 from s2s_export.model.run import Run
 from s2s_export.runtime.search import search
 from s2s_export.text.tokenizers import START
@@ -31,6 +32,7 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
         ALLOWED_COST, "sequence_error", 100
     )  # keeps the int8 graphs of a barely trained model
     monkeypatch.setitem(ALLOWED_COST, "bleu", 100)
+    monkeypatch.setattr(scan, "SMALLEST_SIZE", 1)
     pairs = write_pairs(tmp_path / "pairs.tsv", number_pairs(100))
     settings = set_options(model=keys, source=source, target=target, training={"epochs": 8, "batch_size": 16})
     run, bundle = tmp_path / "run", tmp_path / "bundle"

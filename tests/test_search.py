@@ -69,6 +69,7 @@ def test_the_beam_update_traces_into_onnx():
         "scores": np.array([[HELD, -1, -2], [-1, -3, -HELD]], np.float32),
         "log_probs": -rng.random((2, 3, 3), np.float32),
         "candidates": rng.integers(3, 50, (2, 3, 3)),
+        "lines": np.arange(2)[:, None],
         "hold": np.array([HELD, -HELD, -HELD], np.float32),
     }
     inputs = {

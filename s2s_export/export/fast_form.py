@@ -34,7 +34,7 @@ from s2s_export.text.tokenizers import END, PAD
 
 log = logging.getLogger(__name__)
 
-SHORTLIST_SIZES = [ShortlistSize(common=128, per_token=20), ShortlistSize(common=256, per_token=50)]
+SHORTLIST_SIZES = [ShortlistSize(common=128, per_token=40), ShortlistSize(common=256, per_token=80)]
 _LOWEST_TELLING_BLEU = 1  # targets of under four words score 0, however wrong or right
 _VOCABULARY_OVER_COMMON = 8  # a smaller vocabulary is as quick to score whole
 

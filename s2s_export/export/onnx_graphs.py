@@ -48,7 +48,7 @@ def trace_graphs(encoder: EncoderGraph, step: StepGraph) -> Graphs:
         ),
         _trace(
             step,
-            (tokens, parents, torch.tensor(2), state.repeat(2, 3, 1), memory),
+            (tokens, parents, torch.tensor([2]), state.repeat(2, 3, 1), memory),
             {"tokens": rows, "parents": rows, "count": {}, "state": {0: "old_batch", 1: "old_beam"}}
             | remembered,
             {"next_state": rows, "log_probs": rows | {2: "count"}, "candidates": rows | {2: "count"}}
@@ -81,6 +81,9 @@ def _trace(module: torch.nn.Module, example: tuple[Any, ...], inputs: Axes, outp
     model: ir.Model = program.model
     model.ir_version = IR_VERSION
     onnxscript.optimizer.optimize_ir(model, should_fold=_leave_weights)
+    for node in model.graph:
+        if node.op_type == "TopK":  # the tracer unwraps `count` and wraps it again, at three nodes a step
+            node.replace_input_with(1, model.graph.inputs[list(inputs).index("count")])
     look_up_products(model.graph)
     tidy(model)
     for value, axes in zip(

@@ -9,7 +9,7 @@ from s2s_export.runtime.backend import Ids
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.text.tokenizers import PAD
 
-_MOST_LINES = 48
+_MOST_LINES = 32
 _MOST_ROWS = 160
 _MOST_TOKENS = 2048
 

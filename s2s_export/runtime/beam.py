@@ -11,20 +11,28 @@ def is_live(xp: Any, scores: Any) -> Any:
 
 
 def advance(
-    xp: Any, scores: Any, log_probs: Any, candidates: Any, hold: Any, beam_size: int
+    xp: Any, scores: Any, log_probs: Any, candidates: Any, lines: Any, hold: Any, beam_size: int
 ) -> tuple[Any, ...]:
     """Keeps each line's best continuations.
 
     scores [batch, beam] float32: each prefix's summed log-probability, HELD or -HELD.
     log_probs [batch, beam, count] float32 and candidates [batch, beam, count] int64: its next tokens.
-    hold [count] float32: HELD, then -HELD, so that a finished hypothesis has one continuation.
+    lines [batch, 1] int64: 0, 1, 2, ...
+    hold [beam_size] float32: HELD, then -HELD, so that a finished hypothesis has one continuation.
 
-    Returns the choices (indices into [beam * count]), their tokens and their sums, each [batch, new beam].
+    Returns the choices (flat indices into candidates), their tokens and their sums, each [batch, new beam].
     """
+    _, beam, count = candidates.shape
+    if beam * count == 1:  # nothing to choose between
+        return lines, candidates[:, :, 0], scores + log_probs[:, :, 0]
     scores = scores[:, :, None]
-    sums = xp.where(scores == HELD, hold, scores + log_probs)
-    flat = (-1, candidates.shape[1] * candidates.shape[2])
-    sums = xp.reshape(sums, flat)
-    choices = xp.argsort(-sums, axis=1, stable=True)[:, : min(beam_size, flat[1])]
-    tokens = xp.take_along_axis(xp.reshape(candidates, flat), choices, axis=1)
-    return choices, tokens, xp.take_along_axis(sums, choices, axis=1)
+    sums = xp.where(scores == HELD, hold[:count], scores + log_probs)
+    order = xp.argsort(-xp.reshape(sums, (-1, beam * count)), axis=1, stable=True)
+    choices = order[:, : min(beam_size, beam * count)] + lines * (beam * count)
+    return choices, _pick(xp, candidates, choices), _pick(xp, sums, choices)
+
+
+def _pick(xp: Any, values: Any, choices: Any) -> Any:
+    """Flat indices, since NumPy's take_along_axis is slower on arrays this small."""
+    picked = xp.take(xp.reshape(values, (-1,)), xp.reshape(choices, (-1,)))
+    return xp.reshape(picked, (-1, choices.shape[1]))

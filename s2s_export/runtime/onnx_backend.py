@@ -37,7 +37,7 @@ class OnnxBackend(GraphBackend):
         feeds = {
             "tokens": tokens,
             "parents": parents,
-            "count": np.array(count, np.int64),
+            "count": np.array([count], np.int64),
             "state": state,
             **memory,
         }

@@ -57,9 +57,7 @@ def search(
     while lines:
         candidates = decoding.step(tokens, parents, options.beam_size)
         steps.append(_Step(candidates, choices))
-        _, beam, count = candidates.tokens.shape
-        choices, tokens, scores = advance(np, scores, *candidates[:2], hold[:count], options.beam_size)
-        choices = choices + rows * (beam * count)
+        choices, tokens, scores = advance(np, scores, *candidates[:2], rows, hold, options.beam_size)
 
         length = len(steps)
         stops = tokens == END
@@ -78,7 +76,7 @@ def search(
                 decoding.shrink(len(kept), holes, movers)
                 lines, rows = [lines[row] for row in kept], rows[: len(kept)]
                 choices, tokens, scores = choices[kept], tokens[kept], scores[kept]
-        parents = choices // count
+        parents = choices // candidates.tokens.shape[2]
 
     return [[_trace(steps, end) for end in sorted(ends, reverse=True)[: options.n_best]] for ends in endings]
 

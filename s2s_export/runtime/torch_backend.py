@@ -36,7 +36,7 @@ class TorchBackend(GraphBackend):
     ) -> tuple[torch.Tensor, Candidates]:
         # The profiling executor would recompile for each new shape, and ours change at most steps.
         with torch.jit.optimized_execution(False):
-            inputs = self._put(tokens), self._put(parents), torch.tensor(count), state, [*memory.values()]
+            inputs = self._put(tokens), self._put(parents), torch.tensor([count]), state, [*memory.values()]
             state, *candidates = self._step(*inputs)
         return state, Candidates(*(tensor.cpu().numpy() for tensor in candidates[: 2 + attention]))
 

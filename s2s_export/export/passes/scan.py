@@ -8,10 +8,14 @@ import onnx_ir as ir
 
 from s2s_export.export.passes.editing import Editor, constant_input, input_of, replace
 
+SMALLEST_SIZE = 256
+"""A smaller layer is faster as the fused fp32 operator: a Scan pays for each node at each position."""
+
 
 def spell_out_recurrence(graph: ir.Graph) -> None:
     editor = Editor(graph)
-    for node in [node for node in graph if node.op_type in ("LSTM", "GRU")]:
+    layers = [node for node in graph if node.op_type in ("LSTM", "GRU")]
+    for node in [node for node in layers if constant_input(node, 2).shape[2] >= SMALLEST_SIZE]:
         inputs = input_of(node, 0)
         weights, recurrences, biases = (constant_input(node, index) for index in (1, 2, 3))
         size = recurrences.shape[2]

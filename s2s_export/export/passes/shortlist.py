@@ -39,6 +39,5 @@ def restrict_output(encoder: ir.Graph, step: ir.Graph) -> None:
     features, _, scale, _, zero = product.inputs[:5]
     logits = editor.op("Add", editor.op(PRODUCT, features, weights, scale, weight_scales, zero), biases)
     best, places = editor.ops(2, "TopK", editor.op("LogSoftmax", logits), top.inputs[1])
-    tokens = editor.op("GatherElements", ids, editor.op("Flatten", places), axis=1)
     replace(top.outputs[0], best)
-    replace(top.outputs[1], editor.op("Reshape", tokens, editor.op("Shape", places)))
+    replace(top.outputs[1], editor.op("GatherND", ids, editor.op("Unsqueeze", places, [3]), batch_dims=1))
