@@ -36,7 +36,7 @@ def test_an_install_from_git_translates_without_torch(run):
 
 
 def test_the_promises_hold_from_a_wheel_on_plain_onnxruntime(run, tmp_path):
-    """The slim install of docs/install.md. Promise 1 is checked against PyTorch once torch is added."""
+    """The slim install of docs/install.md. Exactness is checked against PyTorch once torch is added."""
     run("pip", "wheel", "--no-deps", ROOT)
     [wheel] = tmp_path.glob("*.whl")
     run("pip", "install", "--no-deps", wheel)

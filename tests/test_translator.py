@@ -43,7 +43,10 @@ def test_a_line_does_not_depend_on_its_neighbours_batch_size_or_threads(form, be
 
 def test_the_fast_form_mostly_writes_what_exact_does(fast, exact):
     lines = captions(100)
-    assert np.mean(np.equal(texts(fast.translate_batch(lines)), texts(exact.translate_batch(lines)))) > 0.8
+    both = zip(fast.translate_batch(lines), exact.translate_batch(lines), strict=True)
+    differences = [abs(ours.score - theirs.score) for ours, theirs in both if ours.text == theirs.text]
+    assert len(differences) > 80
+    assert np.mean(differences) < 0.03
 
 
 def test_a_blank_line_gives_a_blank_line(fast):

@@ -21,8 +21,8 @@ from s2s_export.export.passes.int8 import quantize
 from s2s_export.export.passes.scan import spell_out_recurrence
 from s2s_export.export.passes.shortlist import restrict_output
 from s2s_export.export.passes.tables import look_up_products
+from s2s_export.export.shortlists import build_shortlist, fit_rest
 from s2s_export.model.run import LEXICON, Run
-from s2s_export.model.weights import load_tensors
 from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.evaluation import compare
 from s2s_export.runtime.onnx_backend import OnnxBackend
@@ -30,7 +30,6 @@ from s2s_export.runtime.ort import open_session
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.shortlist import Shortlist
 from s2s_export.text.metrics import Comparison
-from s2s_export.text.tokenizers import END, PAD
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +63,10 @@ def write_fast_form(folder: Path, exact: Graphs, run: Run) -> FastForm | None:
     for size in [*sizes, None]:
         graphs, shortlist = quantized.clone(), None
         if lexicon and size:
-            shortlist = _shortlist(lexicon, size, run.spec.banned_ids)
-            restrict_output(graphs.encoder.graph, graphs.step.graph)
+            shortlist = build_shortlist(lexicon, size, run.spec.banned_ids)
+            restrict_output(
+                graphs.encoder.graph, graphs.step.graph, *fit_rest(run, run.best_model(), shortlist)
+            )
         for model in graphs:
             tidy(model)
         write_graphs(folder, graphs, INT8_GRAPHS, INT8_WEIGHTS, {})
@@ -96,12 +97,3 @@ def _quantized(exact: Graphs, run: Run, lines: list[str]) -> Graphs:
         quantize(model, ranges)
         tidy(model)
     return graphs
-
-
-def _shortlist(lexicon: Path, size: ShortlistSize, banned_ids: list[int]) -> Shortlist:
-    tables = {name: tensor.numpy() for name, tensor in load_tensors(lexicon).items()}
-    by_frequency = np.argsort(-tables["counts"], kind="stable")
-    common = np.append(END, by_frequency[~np.isin(by_frequency, [END, *banned_ids])])[: size.common]
-    likely = np.where(np.isin(tables["likely"], [*common, *banned_ids]), PAD, tables["likely"])
-    filler_last = np.argsort(likely == PAD, axis=1, kind="stable")
-    return Shortlist(common, np.take_along_axis(likely, filler_last, axis=1)[:, : size.per_token])

@@ -44,13 +44,18 @@ def _quantize_product(editor: Editor, node: ir.Node, bounds: tuple[float, float]
     lowest, highest = min(bounds[0], 0), max(bounds[1], 0)
     scale = np.float32(max(highest - lowest, 1e-6) / 255)
     zero = np.uint8(round(-lowest / float(scale)))
-    levels, scales = _by_column(constant_input(node, 1), _WEIGHT_LEVELS)
+    levels, scales = quantize_weight(constant_input(node, 1))
     result, bias = node.outputs[0], None
     users = result.consumers()
     if len(users) == 1 and users[0].op_type == "Add" and array_of(users[0].inputs[1]) is not None:
         result, bias = users[0].outputs[0], users[0].inputs[1]
     activations = editor.op("QuantizeLinear", node.inputs[0], scale, zero)
     replace(result, editor.op(PRODUCT, activations, levels, scale, scales, zero, None, bias))
+
+
+def quantize_weight(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Levels [inputs, outputs] int8 and scales [outputs]."""
+    return _by_column(weight, _WEIGHT_LEVELS)
 
 
 def _by_column(matrix: np.ndarray, levels: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,11 +4,14 @@ import numpy as np
 import onnx_ir as ir
 
 from s2s_export.export.passes.editing import Editor, array_of, constant_input, input_of, producer_of, replace
-from s2s_export.export.passes.int8 import PRODUCT
+from s2s_export.export.passes.int8 import PRODUCT, quantize_weight
 
 
-def restrict_output(encoder: ir.Graph, step: ir.Graph) -> None:
-    """The encoder picks each line's columns once, and they travel to the step as part of its memory."""
+def restrict_output(encoder: ir.Graph, step: ir.Graph, rest_weight: np.ndarray, rest_bias: float) -> None:
+    """The encoder picks each line's columns once, and they travel to the step as part of its memory.
+
+    One more column comes last: it stands for all other tokens in the softmax, and is never a candidate.
+    """
     top = next(node for node in step if node.op_type == "TopK")
     banning = producer_of(input_of(top, 0))
     product = producer_of(input_of(producer_of(input_of(banning, 0)), 0))
@@ -16,20 +19,24 @@ def restrict_output(encoder: ir.Graph, step: ir.Graph) -> None:
     # An all-zero bias has been optimised away. The list's filler is a banned token, so the bans mask it.
     bias = array_of(product.inputs[6]) if len(product.inputs) > 6 else None
     bias = constant_input(banning, 1) + (0 if bias is None else bias)
+    rest_levels, rest_scale = quantize_weight(rest_weight[:, None])
+    weight, scales = np.hstack([weight, rest_levels]), np.append(scales, rest_scale)
+    bias = np.append(bias, rest_bias).astype(np.float32)
 
     editor = Editor(encoder)
     shortlist = ir.val("shortlist", ir.DataType.INT64, ["batch", "shortlist"])
     encoder.inputs.append(shortlist)
-    row = editor.op("Unsqueeze", shortlist, [1])
-    columns = editor.op("Transpose", editor.op("Gather", weight.T, shortlist), perm=[0, 2, 1])
+    with_rest = editor.op("Pad", shortlist, [0, 0, 0, 1], np.int64(len(bias) - 1))
+    row = editor.op("Unsqueeze", with_rest, [1])
+    columns = editor.op("Transpose", editor.op("Gather", weight.T, with_rest), perm=[0, 2, 1])
     picked = {
-        "output_ids": (editor.op("Identity", shortlist), np.int64, []),
+        "output_ids": (with_rest, np.int64, []),
         "output_weights": (columns, np.int8, [len(weight)]),
         "output_scales": (editor.op("Gather", scales, row), np.float32, [1]),
         "output_bias": (editor.op("Gather", bias, row), np.float32, [1]),
     }
     for name, (value, dtype, middle) in picked.items():
-        fed = ir.val(name, ir.DataType.from_numpy(np.dtype(dtype)), ["batch", *middle, "shortlist"])
+        fed = ir.val(name, ir.DataType.from_numpy(np.dtype(dtype)), ["batch", *middle, "columns"])
         value.name, value.type, value.shape = name, fed.type, fed.shape
         encoder.outputs.append(value)
         step.inputs.append(fed)
@@ -38,6 +45,7 @@ def restrict_output(encoder: ir.Graph, step: ir.Graph) -> None:
     ids, weights, weight_scales, biases = step.inputs[-len(picked) :]
     features, _, scale, _, zero = product.inputs[:5]
     logits = editor.op("Add", editor.op(PRODUCT, features, weights, scale, weight_scales, zero), biases)
-    best, places = editor.ops(2, "TopK", editor.op("LogSoftmax", logits), top.inputs[1])
+    listed = editor.op("Slice", editor.op("LogSoftmax", logits), [0], [-1], [2])
+    best, places = editor.ops(2, "TopK", listed, top.inputs[1])
     replace(top.outputs[0], best)
     replace(top.outputs[1], editor.op("GatherND", ids, editor.op("Unsqueeze", places, [3]), batch_dims=1))

@@ -1,0 +1,58 @@
+"""A shortlist from a run's lexicon, and a stand-in for all the tokens that it leaves out."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from s2s_export.bundle.manifest import ShortlistSize
+from s2s_export.model.run import Run
+from s2s_export.model.seq2seq import Seq2Seq
+from s2s_export.model.weights import load_tensors
+from s2s_export.runtime.backend import Floats
+from s2s_export.runtime.batching import pad, plan_batches
+from s2s_export.runtime.options import DEFAULT_OPTIONS
+from s2s_export.runtime.shortlist import Shortlist
+from s2s_export.text.tokenizers import END, PAD
+
+_MOST_FITTED_LINES = 500
+_RIDGE = 0.05
+
+
+def build_shortlist(lexicon: Path, size: ShortlistSize, banned_ids: list[int]) -> Shortlist:
+    tables = {name: tensor.numpy() for name, tensor in load_tensors(lexicon).items()}
+    by_frequency = np.argsort(-tables["counts"], kind="stable")
+    common = np.append(END, by_frequency[~np.isin(by_frequency, [END, *banned_ids])])[: size.common]
+    likely = np.where(np.isin(tables["likely"], [*common, *banned_ids]), PAD, tables["likely"])
+    filler_last = np.argsort(likely == PAD, axis=1, kind="stable")
+    return Shortlist(common, np.take_along_axis(likely, filler_last, axis=1)[:, : size.per_token])
+
+
+@torch.no_grad()
+def fit_rest(run: Run, model: Seq2Seq, shortlist: Shortlist) -> tuple[Floats, float]:
+    """Weight [features] and bias of one logit that predicts the log-sum of all that are left out.
+
+    Without it their probability would go to the listed tokens, and most where the model is least sure.
+    """
+    references = list(run.validation().items())[:_MOST_FITTED_LINES]
+    sources = run.source.encode([source for source, _ in references])
+    targets = [[*ids, END] for ids in run.target.encode([found[0] for _, found in references])]
+    all_features, all_rests = [], []
+    projection = model.projection()
+    for batch in plan_batches([len(source) for source in sources], DEFAULT_OPTIONS, workers=1):
+        source, lengths = pad([sources[line] for line in batch])
+        target = torch.from_numpy(pad([targets[line] for line in batch])[0])
+        features = model(
+            torch.from_numpy(source), torch.from_numpy(lengths), target
+        )  # [batch, time, features]
+        listed = torch.from_numpy(shortlist.for_lines(source))[:, None].expand(-1, target.size(1), -1)
+        rests = torch.nn.functional.linear(features, *projection).scatter(2, listed, -torch.inf).logsumexp(2)
+        all_features.append(features[target != PAD])
+        all_rests.append(rests[target != PAD])
+
+    features, rests = torch.cat(all_features).double(), torch.cat(all_rests).double()
+    centred = features - features.mean(0)
+    # The ridge leans a small sample's fit towards a constant.
+    ridge = (_RIDGE * centred.var(0).sum() + 1e-6) * torch.eye(centred.size(1))
+    weight = torch.linalg.solve(centred.T @ centred + ridge, centred.T @ rests)
+    return weight.float().numpy(), float(rests.mean() - features.mean(0) @ weight)
