@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -33,7 +33,10 @@ class Learner:
         self._objective = cluster.wrap(Objective(self.model, config.label_smoothing))
         matrices = [parameter for parameter in self.model.parameters() if parameter.ndim > 1]
         vectors = [parameter for parameter in self.model.parameters() if parameter.ndim == 1]
-        groups = [{"params": matrices, "weight_decay": config.weight_decay}, {"params": vectors}]
+        groups: list[dict[str, Any]] = [
+            {"params": matrices, "weight_decay": config.weight_decay},
+            {"params": vectors},
+        ]
         self._optimizer = torch.optim.AdamW(groups, betas=config.betas, weight_decay=0, fused=True)
         self._mixed = config.mixed_precision and cluster.device.type == "cuda"
         self._scaler = torch.amp.GradScaler(enabled=self._mixed)

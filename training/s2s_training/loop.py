@@ -115,7 +115,7 @@ class Trainer:
         rng = np.random.default_rng([self.config.seed, 1, step])
         torch.manual_seed(int(rng.integers(1 << 62)) + cluster.rank)
         targets = examples.target.padded(rows)
-        teacher = (rng.random(targets.shape[1]) < self.schedule.teacher_forcing(step)).tolist()
+        teacher = [rng.random() < self.schedule.teacher_forcing(step) for _ in targets.T]
         others = self.schedule.sampled_words(step, self.progress.seconds)
         sample = VocabularySample.draw(targets, len(self.run.target), others, rng, cluster.device)
         own = rows[cluster.rank :: cluster.size]
