@@ -79,6 +79,11 @@ def test_tab_separated_pairs_keep_quotes_and_drop_extra_columns(tmp_path):
     assert read_tab_separated(tmp_path / "pairs") == [('"Hi," he said.', '"嗨"'), ('"Open', "开")]
 
 
+def test_pairs_saved_with_every_field_quoted(tmp_path):
+    (tmp_path / "pairs").write_text('"Say ""hi""."\t"Sag ""hallo""."\n\n"Go"\t"Geh"\n')
+    assert read_tab_separated(tmp_path / "pairs") == [('Say "hi".', 'Sag "hallo".'), ("", ""), ("Go", "Geh")]
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("reverse", [False, True])
 def test_ordinary_text_comes_back_as_written(kind, reverse):

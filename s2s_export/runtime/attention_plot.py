@@ -40,7 +40,8 @@ def draw_attention(translation: Translation, path: Path) -> str:
 def _fonts_for(characters: set[str]) -> tuple[list[str], set[str]]:
     """Matplotlib falls back only through the families that it is given, and its own has no Chinese."""
     families = []
-    for path in [font_manager.findfont("DejaVu Sans"), *sorted(font_manager.findSystemFonts())]:
+    installed = sorted(font_manager.findSystemFonts(), key=lambda path: ("Regular" not in path, path))
+    for path in [font_manager.findfont("DejaVu Sans"), *installed]:
         try:
             font = font_manager.get_font(path)
         except (OSError, RuntimeError):  # a font that FreeType cannot scale, such as colour emoji

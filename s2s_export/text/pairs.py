@@ -1,6 +1,7 @@
 """Corpora: two parallel files, or one file of tab-separated pairs."""
 
 import logging
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from s2s_export.errors import InputError
 from s2s_export.text.lines import read_file_blocks, read_lines
 
 log = logging.getLogger(__name__)
+
+_QUOTED = re.compile(r'"([^"]|"")*"')
 
 Pair = tuple[str, str]
 References = dict[str, list[str]]
@@ -24,7 +27,7 @@ def read_parallel(source: Path, target: Path, encoding: str = "utf-8") -> list[P
 
 
 def read_tab_separated(path: Path, encoding: str = "utf-8") -> list[Pair]:
-    """Takes the first two columns. Quotation marks are text, as they are in published corpora."""
+    """Takes the first two columns. Quotation marks are text, as in published corpora, unless all fields have them."""
     pairs: list[Pair] = []
     for block in read_file_blocks(path, encoding):
         for line in block:
@@ -32,6 +35,10 @@ def read_tab_separated(path: Path, encoding: str = "utf-8") -> list[Pair]:
             if not tab and line.strip():
                 raise InputError(f"{path}, line {len(pairs) + 1}: no tab between source and target")
             pairs.append((source, rest.partition("\t")[0]))
+    if all(_QUOTED.fullmatch(field) for pair in pairs for field in pair if field.strip()):
+        return [
+            (source[1:-1].replace('""', '"'), target[1:-1].replace('""', '"')) for source, target in pairs
+        ]
     return pairs
 
 
