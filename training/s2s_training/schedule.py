@@ -25,7 +25,7 @@ class Schedule:
 
     @property
     def steps(self) -> int:
-        scale = min(_MOST_EPOCHS_PER_EFFORT, (self.pairs / 1000) ** (-1 / 3))
+        scale = min(_MOST_EPOCHS_PER_EFFORT, (self.pairs / 1000) ** (-1 / 5))
         return self.epoch_steps * (self.config.epochs or max(1, round(self.config.effort * scale)))
 
     @property
