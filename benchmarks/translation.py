@@ -14,7 +14,7 @@ import sacrebleu
 import sentencepiece
 from timing import rates_in_turns
 
-from s2s_export import Translator
+from s2s_export import DecodeOptions, Translator
 from s2s_export.runtime.devices import usable_cores
 from s2s_export.text.lines import read_lines
 
@@ -23,8 +23,11 @@ Translate = Callable[[list[str]], list[str]]
 SINGLE_LINES = 300
 
 
-def ours(translator: Translator, beam_size: int) -> Translate:
-    return lambda lines: [result.text for result in translator.translate_batch(lines, beam_size=beam_size)]
+def ours(translator: Translator, beam_size: int, single: bool) -> Translate:
+    options = DecodeOptions(beam_size=beam_size)
+    if single:
+        return lambda lines: [translator.translate(lines[0], options).text]
+    return lambda lines: [result.text for result in translator.translate_batch(lines, options)]
 
 
 def peer_settings(folder: Path, beam_size: int, single: bool) -> dict[str, Translate]:
@@ -85,7 +88,11 @@ def main() -> None:
         settings = peer_settings(arguments.peer, beam_size, single)
         best = fastest(settings, lines, single)
         peer = f"CTranslate2: {best}"
-        engines = {"ours": ours(fast, beam_size), "ours, exact": ours(exact, beam_size), peer: settings[best]}
+        engines = {
+            "ours": ours(fast, beam_size, single),
+            "ours, exact": ours(exact, beam_size, single),
+            peer: settings[best],
+        }
         work = {name: partial(run, translate, lines, single) for name, translate in engines.items()}
         bleu = {name: sacrebleu.corpus_bleu(go(), [targets[: len(lines)]]).score for name, go in work.items()}
         rates = rates_in_turns(work, len(lines), arguments.rounds)

@@ -15,6 +15,12 @@ _ONLY_FATAL_LOGS = 4  # errors reach us as exceptions, and the runtime prints no
 Session = Any
 
 
+class _Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+    def run(self, outputs: list[str] | None, feeds: dict[str, Any]) -> Any:
+        """Skips Python's checks of the feeds, which slow a small step. The native call has its own."""
+        return self._sess.run(outputs or [output.name for output in self.get_outputs()], feeds, None)
+
+
 def has_gpu() -> bool:
     """get_available_providers() would prove nothing: it lists what was compiled in."""
     return any(device.ep_name == _CUDA for device in onnxruntime.get_ep_devices())
@@ -24,15 +30,13 @@ def open_session(graph: Path | bytes, gpu: int | None = None) -> Session:
     options = onnxruntime.SessionOptions()
     # Each worker thread runs a batch of its own, so a session needs no pool to spin beside them.
     options.intra_op_num_threads = 1
-    # A memory plan is cached for each input shape, and ours change at nearly every call.
-    options.enable_mem_pattern = False
     options.log_severity_level = _ONLY_FATAL_LOGS
     providers: list[Any] = ["CPUExecutionProvider"]
     if gpu is not None:
         _load_cuda_libraries()
         providers.insert(0, (_CUDA, {"device_id": gpu, "use_tf32": 0}))
     try:
-        session = onnxruntime.InferenceSession(graph, options, providers, enable_fallback=0)
+        session = _Session(graph, options, providers, enable_fallback=0)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         if gpu is not None:
             raise cuda_failure(gpu, error) from error

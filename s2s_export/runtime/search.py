@@ -54,7 +54,7 @@ def search(
     steps: list[_Step] = []
     lowest_cap = min(caps)
 
-    while lines:
+    while True:
         candidates = decoding.step(tokens, parents, options.beam_size)
         steps.append(_Step(candidates, choices))
         choices, tokens, scores = advance(np, scores, *candidates[:2], rows, hold, options.beam_size)
@@ -71,6 +71,8 @@ def search(
                 endings[lines[index // stops.shape[1]]].append(_Ending(*ending))
             scores[stops] = HELD
             going = is_live(np, scores).any(axis=1).tolist()
+            if not any(going):
+                break
             if not all(going):
                 kept, holes, movers = _fill_holes(going)
                 decoding.shrink(len(kept), holes, movers)

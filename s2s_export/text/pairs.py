@@ -27,7 +27,7 @@ def read_parallel(source: Path, target: Path, encoding: str = "utf-8") -> list[P
 
 
 def read_tab_separated(path: Path, encoding: str = "utf-8") -> list[Pair]:
-    """Takes the first two columns. Quotation marks are text, as in published corpora, unless all fields have them."""
+    """Takes the first two columns. Quotation marks are text, unless every field is quoted."""
     pairs: list[Pair] = []
     for block in read_file_blocks(path, encoding):
         for line in block:
