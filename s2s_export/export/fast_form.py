@@ -23,6 +23,7 @@ from s2s_export.export.passes.shortlist import restrict_output
 from s2s_export.export.passes.tables import look_up_products
 from s2s_export.export.shortlists import build_shortlist, fit_rest
 from s2s_export.model.run import LEXICON, Run
+from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.evaluation import compare
 from s2s_export.runtime.onnx_backend import OnnxBackend
@@ -38,7 +39,7 @@ _LOWEST_TELLING_BLEU = 1  # targets of under four words score 0, however wrong o
 _VOCABULARY_OVER_COMMON = 8  # a smaller vocabulary is as quick to score whole
 
 
-def write_fast_form(folder: Path, exact: Graphs, run: Run) -> FastForm | None:
+def write_fast_form(folder: Path, exact: Graphs, run: Run, model: Seq2Seq) -> FastForm | None:
     """Tries the fastest form first. `folder` already holds the exact graphs."""
     references = run.validation()
     if not references:
@@ -64,11 +65,9 @@ def write_fast_form(folder: Path, exact: Graphs, run: Run) -> FastForm | None:
         graphs, shortlist = quantized.clone(), None
         if lexicon and size:
             shortlist = build_shortlist(lexicon, size, run.spec.banned_ids)
-            restrict_output(
-                graphs.encoder.graph, graphs.step.graph, *fit_rest(run, run.best_model(), shortlist)
-            )
-        for model in graphs:
-            tidy(model)
+            restrict_output(graphs.encoder.graph, graphs.step.graph, *fit_rest(run, model, shortlist))
+        for graph in graphs:
+            tidy(graph)
         write_graphs(folder, graphs, INT8_GRAPHS, INT8_WEIGHTS, {})
         fast = measure(INT8_GRAPHS, shortlist)
         identical = float(np.mean(np.equal(fast.outputs, baseline.outputs)))

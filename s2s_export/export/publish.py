@@ -46,7 +46,7 @@ def export_bundle(
         if "onnx" in formats:
             graphs = trace_graphs(*modules)
             write_graphs(staging, graphs, ONNX_GRAPHS, WEIGHTS, model.state_dict())
-            fast_form = write_fast_form(staging, graphs, run)
+            fast_form = write_fast_form(staging, graphs, run, model)
         else:
             save_tensors(staging / WEIGHTS, model.state_dict())
         if "torchscript" in formats:
