@@ -13,6 +13,7 @@ from s2s_export.runtime.search import search
 from s2s_export.text.tokenizers import PAD, START
 from s2s_training.examples import Batch
 from s2s_training.objective import Objective, VocabularySample
+from s2s_training.output_layer import output_logits
 from samples import TINY_SIZES
 
 SOURCES = [[4, 5], [6, 7, 8, 9, 10, 11, 4], [12]]
@@ -122,3 +123,25 @@ def test_dropout_drops_its_share_and_keeps_the_mean():
     dropped = Dropout(0.25)(torch.ones(333, 301))
     assert (dropped == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
     assert dropped.mean().item() == pytest.approx(1, abs=0.01)
+
+
+def head_gradients(logits_of):
+    rng = torch.Generator().manual_seed(0)
+    inputs = [torch.randn(shape, generator=rng).requires_grad_() for shape in [(20, 4), (300, 4), (300,)]]
+    loss = torch.nn.functional.cross_entropy(logits_of(*inputs), torch.arange(20))
+    return loss.item(), torch.cat([part.flatten() for part in torch.autograd.grad(loss, inputs)])
+
+
+def test_known_logits_give_the_gradient_of_computed_ones():
+    linear = torch.nn.functional.linear
+    reused = head_gradients(lambda *inputs: output_logits(*inputs, linear(*inputs).detach(), thin=False))
+    torch.testing.assert_close(reused, head_gradients(linear))
+
+
+def test_a_thinned_gradient_has_the_exact_loss_and_is_right_on_average():
+    torch.manual_seed(0)
+    loss, exact = head_gradients(torch.nn.functional.linear)
+    draws = [head_gradients(lambda *inputs: output_logits(*inputs, None, thin=True)) for _ in range(400)]
+    assert {found for found, _ in draws} == {loss}
+    errors = torch.stack([gradient - exact for _, gradient in draws])
+    assert 0 < errors.mean(0).norm() < errors[0].norm() / 10

@@ -30,7 +30,8 @@ class Learner:
         self.config = config
         self.model = model.to(cluster.device).train()
         self.average = _copy(self.model) if config.average_decay else self.model
-        self._objective = cluster.wrap(Objective(self.model, config.label_smoothing))
+        thin = config.thin_gradient and cluster.device.type == "cpu"  # a GPU gains nothing by it
+        self._objective = cluster.wrap(Objective(self.model, config.label_smoothing, thin))
         matrices = [parameter for parameter in self.model.parameters() if parameter.ndim > 1]
         vectors = [parameter for parameter in self.model.parameters() if parameter.ndim == 1]
         groups: list[dict[str, Any]] = [

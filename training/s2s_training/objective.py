@@ -12,6 +12,7 @@ from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import Ids
 from s2s_export.text.tokenizers import PAD, START
 from s2s_training.examples import Batch
+from s2s_training.output_layer import output_logits
 
 
 class VocabularySample(NamedTuple):
@@ -36,36 +37,44 @@ class VocabularySample(NamedTuple):
 
 
 class Objective(nn.Module):
-    def __init__(self, model: Seq2Seq, label_smoothing: float = 0.0) -> None:
+    def __init__(self, model: Seq2Seq, label_smoothing: float = 0.0, thin_gradient: bool = False) -> None:
         super().__init__()
         self.model = model
         self.label_smoothing = label_smoothing
+        self.thin_gradient = thin_gradient
 
     def forward(
         self, batch: Batch, teacher: Sequence[bool], sample: VocabularySample | None = None
     ) -> Tensor:
         """The summed loss. teacher[t] says whether the step after t reads the reference's token t."""
         weight, bias = self.model.projection()
-        features = self.model(*batch) if all(teacher) else self._mixed_features(batch, teacher, weight, bias)
         # The output layer is the dearest, so padding is kept from it.
-        real = (batch.target.flatten() != PAD).nonzero().squeeze(1)
-        features, target = features.flatten(0, 1).index_select(0, real), batch.target.flatten()[real]
+        real = (batch.target.T != PAD).flatten().nonzero().squeeze(1)
+        if all(teacher):
+            features, known = self.model(*batch), None
+        else:
+            features, known = self._mixed_features(batch, teacher, weight, bias)
+        features = features.transpose(0, 1).flatten(0, 1).index_select(0, real)
+        target = batch.target.T.flatten()[real]
         if sample is not None:
             weight, bias = embedding(sample.ids, weight), bias[sample.ids] + sample.log_weights
-            target = torch.searchsorted(sample.ids, target)
-        logits = linear(features, weight, bias)
+            target, known = torch.searchsorted(sample.ids, target), None
+        logits = output_logits(features, weight, bias, known, self.thin_gradient)
         return cross_entropy(logits, target, reduction="sum", label_smoothing=self.label_smoothing)
 
-    def _mixed_features(self, batch: Batch, teacher: Sequence[bool], weight: Tensor, bias: Tensor) -> Tensor:
+    def _mixed_features(
+        self, batch: Batch, teacher: Sequence[bool], weight: Tensor, bias: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Features [batch, time, features], and the logits [token, vocabulary] of real tokens, by time."""
         decoder = self.model.decoder
         state, memory = self.model.encoder(batch.source, batch.lengths)
-        tokens = torch.full_like(batch.target[:, :1], START)
-        steps = []
-        for time in range(batch.target.size(1)):
-            features, state, _ = decoder(decoder.embedding(tokens), state, memory)
+        tokens = torch.full_like(batch.target[:, 0], START)
+        steps, logits = [], []
+        for reference, forced in zip(batch.target.T, teacher, strict=False):
+            features, state, _ = decoder(decoder.embedding(tokens[:, None]), state, memory)
             steps.append(features)
-            tokens = batch.target[:, time, None]
-            if not teacher[time]:
-                with torch.no_grad():
-                    tokens = linear(features, weight, bias).argmax(-1)
-        return torch.cat(steps, 1)
+            real = reference != PAD
+            with torch.no_grad():
+                logits.append(linear(features[real, 0], weight, bias))
+            tokens = reference if forced else reference.masked_scatter(real, logits[-1].argmax(-1))
+        return torch.cat(steps, 1), torch.cat(logits)

@@ -46,6 +46,7 @@ class TrainingConfig(Struct, frozen=True, forbid_unknown_fields=True):
     init_range: NonNegative = 0
     label_smoothing: Fraction = 0
     sampled_words: Count = 0
+    thin_gradient: bool = False
     teacher_forcing: Share = 1
     teacher_forcing_decay: Share = 1
     average_decay: Fraction = 0
