@@ -10,7 +10,7 @@ from plain_lstm import PlainLstm
 from timing import rates_in_turns
 
 from s2s_export.model.seq2seq import Seq2Seq
-from s2s_export.text.pairs import read_parallel
+from s2s_export.text.pairs import PairReader
 from s2s_export.text.tokenizers import PAD, train_tokenizer
 from s2s_training.cluster import Cluster
 from s2s_training.examples import Examples
@@ -28,7 +28,7 @@ def main() -> None:
 
     recipe, pairs, cpu = (
         load_recipe("classic-lstm"),
-        read_parallel(arguments.source, arguments.target),
+        PairReader().parallel(arguments.source, arguments.target),
         torch.device("cpu"),
     )
     config, (sources, targets) = recipe.training, zip(*pairs, strict=True)

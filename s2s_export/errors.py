@@ -24,6 +24,10 @@ class DeviceError(S2SError):
     """A device that was asked for and cannot be used."""
 
 
+class OutOfMemoryError(DeviceError):
+    """A batch that does not fit on its device."""
+
+
 class ParityError(S2SError):
     """Exported graphs that do not give PyTorch's results."""
 

@@ -48,10 +48,18 @@ def staged_folder(path: Path) -> Iterator[Path]:
     staging.mkdir()
     try:
         yield staging
+        for file in staging.iterdir():  # or a power cut could leave the new name on empty files
+            if file.is_file():
+                with file.open("rb+") as stream:
+                    os.fsync(stream.fileno())
         previous = _hidden_sibling(path, "previous")
-        if path.exists():
-            path.rename(previous)
-        staging.rename(path)
+        try:
+            if path.exists():
+                path.rename(previous)
+            staging.rename(path)
+        finally:
+            if previous.exists() and not path.exists():
+                previous.rename(path)
         shutil.rmtree(previous, ignore_errors=True)
     finally:
         shutil.rmtree(staging, ignore_errors=True)

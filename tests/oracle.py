@@ -22,7 +22,7 @@ class FakeModel:
         values = (logits - np.logaddexp.reduce(logits)).astype(np.float32)
         return dict(zip(self.ids.tolist(), values.tolist(), strict=True))
 
-    def encode(self, source, lengths, attention):
+    def encode(self, source, lengths, options):
         return FakeDecoding(
             self, [row[:length].tolist() for row, length in zip(source, lengths, strict=True)]
         )
@@ -40,6 +40,9 @@ class FakeDecoding:
             rows.append(sorted(log_probs.items(), key=lambda item: -item[1])[:count])
         best = np.array(rows).reshape(*tokens.shape, -1, 2)
         return Candidates(best[..., 1].astype(np.float32), best[..., 0].astype(np.int64))
+
+    def search_alone(self, beam_size, cap):
+        return None
 
     def shrink(self, size, holes, movers):
         for hole, mover in zip(holes, movers, strict=True):

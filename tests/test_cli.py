@@ -1,14 +1,12 @@
 import json
 import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 import sacrebleu
 
-from s2s_export import BundleError, Translator
-from s2s_export.runtime.ort import has_gpu
+from s2s_export.runtime.cuda.driver import gpu_count
 from samples import captions, write_pairs
 
 S2S = [sys.executable, "-m", "s2s_export"]
@@ -50,13 +48,21 @@ def test_cut_outputs_are_counted(s2s):
     assert "1 of 2 outputs were cut" in errors
 
 
-def test_a_failure_leaves_the_output_file_as_it_was(refused, s2s, tmp_path):
-    path = tmp_path / "text"
-    path.write_bytes(b"Ein Hund.\nM\xe4dchen\n")
-    assert "line 2" in refused("translate", "-i", path, "-o", path)
-    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"Ein Hund.\nM\xe4dchen\n"]
-    assert s2s("translate", "-i", path, "-o", path, "--encoding", "latin-1")[0] == 0
-    assert path.read_text().startswith("A dog.\n")
+def test_a_failure_leaves_the_output_file_as_it_was(refused, tmp_path):
+    source, output = tmp_path / "in", tmp_path / "out"
+    source.write_bytes(b"Ein Hund.\nM\xe4dchen\n")
+    output.write_text("old")
+    assert "line 2" in refused("translate", "-i", source, "-o", output)
+    assert output.read_text() == "old"
+    assert sorted(tmp_path.iterdir()) == [source, output]
+
+
+def test_score_prints_one_number_for_each_pair(s2s, exact, tmp_path):
+    best = exact.translate("Ein Hund rennt.")
+    (tmp_path / "pairs").write_text(f"Ein Hund rennt.\t{best.text}\n\nEin Hund rennt.\tA cat.\n\tA cat.\n")
+    right, blank, wrong, impossible = map(float, s2s("score", "--pairs", tmp_path / "pairs")[1].splitlines())
+    assert right == pytest.approx(best.score, abs=1e-4)
+    assert blank == 0 > right > wrong > impossible
 
 
 def test_evaluate_agrees_with_sacrebleu(s2s, fast, tmp_path):
@@ -133,9 +139,9 @@ def test_a_mistake_gives_one_clear_line(refused, tmp_path, monkeypatch, argument
     assert {path.name for path in tmp_path.iterdir()} == set(files)
 
 
-@pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
+@pytest.mark.skipif(bool(gpu_count()), reason="needs a machine without a GPU")
 def test_cuda_without_a_gpu_gives_one_line(refused):
-    assert "ONNX Runtime" in refused("translate", "--device", "cuda", "Hund")
+    assert "cuda" in refused("translate", "--device", "cuda", "Hund").lower()
 
 
 def test_a_missing_extra_names_its_install_command():
@@ -146,45 +152,6 @@ def test_a_missing_extra_names_its_install_command():
     assert (
         result.stderr == 's2s: torch is not installed: run pip install ".[train]" in a clone of s2s-export\n'
     )
-
-
-@pytest.mark.parametrize("damage", ["missing", "cut", "altered"])
-def test_each_broken_file_of_a_bundle_is_named(refused, numbers, tmp_path, damage):
-    bundle = shutil.copytree(numbers / "bundle", tmp_path / "bundle")
-    for path in sorted(set(bundle.iterdir()) - {bundle / "README.md"}):
-        content = path.read_bytes()
-        path.unlink()
-        if damage != "missing":
-            path.write_bytes(content[: len(content) // 2] if damage == "cut" else b"?" + content[1:])
-        form = (
-            ["--backend", "torchscript"]
-            if path.suffix == ".pt"
-            else []
-            if "int8" in path.name
-            else ["--exact"]
-        )
-        assert path.name in refused("translate", "-m", bundle, "--device", "cpu", *form, "one")
-        assert path.name in refused("info", bundle)
-        path.write_bytes(content)
-
-
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        (lambda manifest: manifest.update(format_version=99), "upgrade s2s-export"),
-        (lambda manifest: manifest["spec"].pop("length_cap"), "length_cap"),
-        (lambda manifest: manifest["spec"].update(architecture={}), "architecture"),
-        (lambda manifest: manifest.update(formats=[]), "formats"),
-        (lambda manifest: manifest["files"].pop("source.spm"), "source.spm"),
-    ],
-)
-def test_a_manifest_that_cannot_be_used_is_refused(numbers, tmp_path, change, words):
-    bundle = shutil.copytree(numbers / "bundle", tmp_path / "bundle")
-    manifest = json.loads((bundle / "manifest.json").read_text())
-    change(manifest)
-    (bundle / "manifest.json").write_text(json.dumps(manifest))
-    with pytest.raises(BundleError, match=words):
-        Translator(bundle)
 
 
 def test_only_a_bundle_is_overwritten_and_only_when_asked(refused, numbers, tmp_path):

@@ -7,7 +7,7 @@ from s2s_export import DeviceError, Translator
 from s2s_export.bundle.folder import Bundle
 from s2s_export.export.parity import check_parity, require_parity
 from s2s_export.model.run import Run
-from s2s_export.runtime.ort import has_gpu
+from s2s_export.runtime.cuda.driver import gpu_count
 from samples import captions, number_pairs, set_options, write_pairs
 
 pytestmark = pytest.mark.cuda
@@ -41,7 +41,7 @@ def test_the_shipped_model_is_exact_as_torchscript_on_cuda(s2s, shipped_run, tmp
         Translator(tmp_path / "bundle", backend="torchscript", device="cuda:99")
 
 
-@pytest.mark.skipif(not has_gpu(), reason="ONNX Runtime finds no GPU")
+@pytest.mark.skipif(not gpu_count(), reason="ONNX Runtime finds no GPU")
 def test_the_shipped_bundle_is_exact_on_onnx_runtime_s_cuda_provider(shipped_run):
     assert Translator(device="cuda").device == "cuda:0"
     require_parity(check_parity(Bundle(), Run.open(shipped_run), captions(200), "cuda"))

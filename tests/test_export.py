@@ -6,12 +6,14 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from msgspec.structs import replace
 
+from cuda_kernels import assert_fit_for_cuda
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import ALLOWED_COST, FastForm
-from s2s_export.export import fast_form, parity, publish
-from s2s_export.model.run import Run
+from s2s_export.export import gate, int8_form, parity, publish
+from s2s_export.model.run import RUN_FORMAT, Run
 from s2s_export.model.weights import load_tensors, save_tensors
 from s2s_export.runtime.batching import pad
 from s2s_export.runtime.search import search
@@ -134,12 +136,11 @@ def test_a_costly_fast_form_is_not_the_default(s2s, numbers, tmp_path, monkeypat
     def clipped(*arguments):
         return [dict.fromkeys(ranges, (-0.01, 0.01)) for ranges in calibrate(*arguments)]
 
-    calibrate = fast_form.calibrate
-    monkeypatch.setattr(fast_form, "calibrate", clipped)
-    record = shutil.copytree(numbers / "run", tmp_path / "run") / "run.json"
-    record.write_text(
-        record.read_text().replace('"metric": "sequence_error"', '"metric": "bleu"')
-    )  # always 0
+    calibrate = int8_form.calibrate
+    monkeypatch.setattr(int8_form, "calibrate", clipped)
+    folder = shutil.copytree(numbers / "run", tmp_path / "run")
+    record = RUN_FORMAT.read(folder)
+    RUN_FORMAT.write(folder, replace(record, spec=replace(record.spec, metric="bleu")))  # always 0
     assert s2s("export", tmp_path / "run", "--out", tmp_path / "bundle", "--format", "onnx")[0] == 0
     assert not list((tmp_path / "bundle").glob("*int8*"))
     translator = Translator(tmp_path / "bundle", device="cpu")
@@ -202,3 +203,34 @@ def test_the_shipped_bundle_exports_again_with_its_shortlist(s2s, fast, tmp_path
         .translate("Ein Hund rennt.")
         .text.startswith("A dog")
     )
+
+
+def test_a_costly_fp16_form_is_left_out(s2s, numbers, tmp_path, monkeypatch):
+    def measure(self, graphs, *rest):
+        form = original(self, graphs, *rest)
+        return replace(form, fast_figure=form.exact_figure + 0.6 * ("fp16" in graphs[0]))
+
+    original = gate.Gate.measure
+    monkeypatch.setattr(gate.Gate, "measure", measure)
+    assert s2s("export", numbers / "run", "--out", tmp_path / "bundle", "--format", "onnx")[0] == 0
+    manifest = Bundle(tmp_path / "bundle").manifest
+    assert (manifest.runs_int8, manifest.runs_fp16) == (True, False)
+    assert not list((tmp_path / "bundle").glob("*fp16*"))
+
+
+def test_the_shipped_graphs_are_fit_for_cuda(fast):
+    assert fast.bundle.manifest.runs_fp16
+    assert_fit_for_cuda(fast.bundle.folder)
+
+
+@backends
+def test_given_pairs_score_as_in_pytorch(numbers, run, backend):
+    sources, targets = ["twelve", "nine thousand and one", "six", "ten"], ["12", "9001", "", "1x"]
+    model = run.best_model()
+    scored = Translator(numbers / "bundle", backend=backend, device="cpu").score(sources, targets)
+    for found, source, target in zip(
+        scored, run.source.encode(sources), run.target.encode(targets), strict=True
+    ):
+        forced = model.forced_log_probs(*map(torch.from_numpy, (*pad([source]), pad([[*target, 3]])[0])))
+        np.testing.assert_allclose(found.log_probs, forced[0].detach(), atol=1e-3 if 0 in target else 1e-4)
+        assert found.score == pytest.approx(np.mean(found.log_probs))

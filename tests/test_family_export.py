@@ -3,14 +3,17 @@
 import numpy as np
 import pytest
 
+from cuda_kernels import assert_fit_for_cuda
 from family import name, pairwise_models
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.manifest import ALLOWED_COST
-from s2s_export.export.passes import scan
+from s2s_export.export.passes import scan, values
 from s2s_export.model.run import Run
+from s2s_export.runtime.cuda import provider
 from s2s_export.runtime.search import search
 from s2s_export.text.tokenizers import START
 from samples import number_pairs, set_options, write_pairs
+from strict_device import StrictGpu
 
 TOKENS = [
     {"kind": "sentencepiece"},
@@ -33,6 +36,9 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
     )  # keeps the int8 graphs of a barely trained model
     monkeypatch.setitem(ALLOWED_COST, "bleu", 100)
     monkeypatch.setattr(scan, "SMALLEST_SIZE", 1)
+    monkeypatch.setattr(
+        values, "NARROWEST_CONTEXT", 1 if keys["cell"] == "lstm" or keys["head"] == "linear" else 99
+    )
     pairs = write_pairs(tmp_path / "pairs.tsv", number_pairs(100))
     settings = set_options(model=keys, source=source, target=target, training={"epochs": 8, "batch_size": 16})
     run, bundle = tmp_path / "run", tmp_path / "bundle"
@@ -54,7 +60,19 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
     int8 = Translator(bundle, device="cpu").pipeline.backend
     padded = np.array([[4, 5, 1], [6, 7, 8]]), np.array([2, 3])
     first_step = np.full((2, 1), START), np.arange(2)[:, None], 4
-    found, wanted = (backend.encode(*padded, False).step(*first_step) for backend in (int8, eager))
+    found, wanted = (backend.encode(*padded, options).step(*first_step) for backend in (int8, eager))
     np.testing.assert_allclose(found.log_probs, wanted.log_probs, atol=0.1)
-    together = search(int8, sources, [5, 5, 5], options)
-    assert [h.ids for [h] in together] == [search(int8, [line], [5], options)[0][0].ids for line in sources]
+    for beam_size in (1, 3, 5):  # alone, 1 and 5 run inside a graph
+        options = DecodeOptions(beam_size=beam_size, n_best=beam_size)
+        for line, together in zip(sources, search(int8, sources, [5, 5, 5], options), strict=True):
+            [alone] = search(int8, [line], [5], options)
+            assert [h.ids for h in alone] == [h.ids for h in together]
+
+    assert_fit_for_cuda(bundle)
+    monkeypatch.setattr(provider, "Gpu", StrictGpu)
+    exact, fp16 = (Translator(bundle, device="cuda", exact=exact).pipeline.backend for exact in (True, False))
+    options = DecodeOptions(beam_size=3)
+    assert [h.ids for [h] in search(exact, sources, [5, 5, 5], options)] == [h.ids for [h] in expected]
+    np.testing.assert_allclose(
+        fp16.encode(*padded, options).step(*first_step).log_probs, wanted.log_probs, atol=0.02
+    )

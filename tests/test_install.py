@@ -40,7 +40,19 @@ def test_the_promises_hold_from_a_wheel_on_plain_onnxruntime(run, tmp_path):
     run("pip", "wheel", "--no-deps", ROOT)
     [wheel] = tmp_path.glob("*.whl")
     run("pip", "install", "--no-deps", wheel)
-    run("pip", "install", "onnxruntime", "click", "msgspec", "numpy", "sentencepiece", "tqdm", "webencodings")
+    run(
+        "pip",
+        "install",
+        "onnxruntime",
+        "click",
+        "loky",
+        "msgspec",
+        "numpy",
+        "sentencepiece",
+        "sentencex",
+        "tqdm",
+        "webencodings",
+    )
     assert run("s2s", "translate", "Ein Hund rennt.").startswith("A dog")
     assert "install onnxruntime-gpu" in run("s2s", "translate", "--device", "cuda", "Hund", status=1)
     run("pip", "install", "pytest", "hypothesis")

@@ -78,7 +78,7 @@ def test_the_beam_update_traces_into_onnx():
     }
     model = ndonnx.build(inputs, dict(zip("abc", advance(ndonnx, *inputs.values(), 3), strict=True)))
     model.ir_version = 10
-    traced = open_session(model.SerializeToString()).run(None, arrays)
+    traced = open_session(model.SerializeToString()).run(["a", "b", "c"], arrays)
     for found, expected in zip(traced, advance(np, *arrays.values(), 3), strict=True):
         np.testing.assert_array_equal(found, expected)
 

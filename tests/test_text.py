@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from s2s_export import InputError
 from s2s_export.text.lines import read_blocks, read_lines
 from s2s_export.text.metrics import Comparison
-from s2s_export.text.pairs import read_tab_separated
+from s2s_export.text.pairs import PairReader
 from s2s_export.text.tokenizers import END, PAD, START, UNKNOWN, TokenizerConfig, train_tokenizer
 from samples import SEEDED
 
@@ -76,12 +76,12 @@ def test_lines_survive_any_split_into_chunks(lines, size):
 
 def test_tab_separated_pairs_keep_quotes_and_drop_extra_columns(tmp_path):
     (tmp_path / "pairs").write_text('"Hi," he said.\t"嗨"\tCC-BY\n"Open\t开\n', "utf-8")
-    assert read_tab_separated(tmp_path / "pairs") == [('"Hi," he said.', '"嗨"'), ('"Open', "开")]
+    assert PairReader().table(tmp_path / "pairs") == [('"Hi," he said.', '"嗨"'), ('"Open', "开")]
 
 
 def test_pairs_saved_with_every_field_quoted(tmp_path):
     (tmp_path / "pairs").write_text('"Say ""hi""."\t"Sag ""hallo""."\n\n"Go"\t"Geh"\n')
-    assert read_tab_separated(tmp_path / "pairs") == [('Say "hi".', 'Sag "hallo".'), ("", ""), ("Go", "Geh")]
+    assert PairReader().table(tmp_path / "pairs") == [('Say "hi".', 'Sag "hallo".'), ("", ""), ("Go", "Geh")]
 
 
 @pytest.mark.parametrize("kind", KINDS)

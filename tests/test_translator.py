@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from s2s_export import BundleError, DecodeOptions, DeviceError, InputError, OptionError, Translator
-from s2s_export.runtime.ort import has_gpu
+from s2s_export.runtime.cuda.driver import gpu_count
 from s2s_export.runtime.shortlist import Shortlist
 from s2s_export.text.tokenizers import PAD
 from samples import SEEDED, captions
@@ -39,6 +39,23 @@ def test_a_line_does_not_depend_on_its_neighbours_batch_size_or_threads(form, be
         together = translator.translate_batch(lines, beam_size=beam_size, batch_size=batch_size)
         assert texts(together) == texts(alone)
         np.testing.assert_allclose([t.score for t in together], [t.score for t in alone], atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [{"beam_size": 1}, {"n_best": 5}, {"n_best": 5, "max_length": 9}], ids=str
+)
+def test_the_search_inside_a_graph_is_the_host_s(fast, monkeypatch, options):
+    together = fast.translate_batch(lines := captions(20), **options)
+    monkeypatch.setattr(fast.pipeline.backend, "run_step", None)
+    for line, expected in zip(lines, together, strict=True):
+        found = fast.translate(line, **options)
+        for ours, theirs in zip(
+            (found, *found.alternatives), (expected, *expected.alternatives), strict=True
+        ):
+            assert (ours.tokens, ours.truncated) == (theirs.tokens, theirs.truncated)
+            np.testing.assert_allclose(
+                [ours.score, *ours.log_probs], [theirs.score, *theirs.log_probs], atol=0.05
+            )
 
 
 def test_the_fast_form_mostly_writes_what_exact_does(fast, exact):
@@ -132,7 +149,7 @@ def test_bad_calls_raise_named_errors(fast, call, error, words):
         call(fast)
 
 
-@pytest.mark.skipif(has_gpu(), reason="needs a machine without a GPU")
+@pytest.mark.skipif(bool(gpu_count()), reason="needs a machine without a GPU")
 def test_cuda_is_never_silently_the_cpu():
     with pytest.raises(DeviceError):
         Translator(device="cuda")

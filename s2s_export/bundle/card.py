@@ -1,6 +1,6 @@
 """A bundle in words: its model card, and what s2s info prints."""
 
-from s2s_export.bundle.manifest import Manifest
+from s2s_export.bundle.manifest import FastForm, Manifest
 from s2s_export.text.tokenizers import TokenizerConfig
 
 _MODEL = (
@@ -25,7 +25,8 @@ def facts(manifest: Manifest, source_vocabulary: int, target_vocabulary: int) ->
         "Target": _tokens(spec.target, target_vocabulary),
         "Length cap": f"{spec.length_cap.ratio} x source tokens + {spec.length_cap.slack}",
         "Formats": ", ".join(manifest.formats),
-        "Fast form": _fast_form(manifest),
+        "Fast form": _fast_form("int8", manifest.int8),
+        "On CUDA": _fast_form("fp16", manifest.fp16),
     }
     for split, scores in provenance.scores.items():
         described[split.capitalize()] = _SHOWN[spec.metric].format_map(scores) + " (exact, beam 5)"
@@ -44,13 +45,12 @@ def _tokens(config: TokenizerConfig, size: int) -> str:
     return ", ".join([config.kind, f"{size:,} tokens", *filter(None, notes)])
 
 
-def _fast_form(manifest: Manifest) -> str:
-    form = manifest.int8
+def _fast_form(precision: str, form: FastForm | None) -> str:
     if form is None:
         return "none: the bundle runs exact"
     shortlist = "" if form.shortlist is None else " with a shortlist"
     return (
-        f"int8{shortlist}, {'the default on the CPU' if form.is_cheap else 'left out as too costly'}; "
+        f"{precision}{shortlist}, {'the default' if form.is_cheap else 'left out as too costly'}; "
         f"{form.metric} {form.fast_figure:.2f} against {form.exact_figure:.2f} exact "
         f"on {form.lines:,} validation lines"
     )

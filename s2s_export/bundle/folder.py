@@ -26,6 +26,9 @@ class Bundle:
         """Each file is checked when it is asked for, so a start pays only for what it uses."""
         return checked_path(self.folder, name, self.manifest.files)
 
+    def all_paths(self) -> list[Path]:
+        return [self.folder / name for name in (BUNDLE_FORMAT.file, *self.manifest.files)]
+
     def check_all_files(self) -> None:
         for name in self.manifest.files:
             self.path(name)

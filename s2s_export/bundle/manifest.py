@@ -16,6 +16,9 @@ SHORTLIST = "shortlist.npz"
 CARD = "README.md"
 ONNX_GRAPHS = ("encoder.onnx", "decoder.onnx")
 INT8_GRAPHS = ("encoder.int8.onnx", "decoder.int8.onnx")
+FP16_GRAPHS = ("encoder.fp16.onnx", "decoder.fp16.onnx")
+SEARCH_GRAPHS = {1: "greedy.int8.onnx", 5: "beam5.int8.onnx"}
+"""By beam size: the int8 step in a loop with the beam update, for one line."""
 TORCHSCRIPT_GRAPHS = ("encoder.pt", "decoder.pt")
 
 ALLOWED_COST: dict[Metric, float] = {"bleu": 0.3, "sequence_error": 0.5}
@@ -27,7 +30,7 @@ class ShortlistSize(Struct, frozen=True):
 
 
 class FastForm(Struct, frozen=True):
-    """The int8 graphs, measured against the exact ones on validation data at the default beam size."""
+    """Int8 or fp16 graphs, measured against exact ones on validation data at the default beam size."""
 
     shortlist: ShortlistSize | None
     lines: int
@@ -46,7 +49,12 @@ class Manifest(Struct, frozen=True):
     spec: ModelSpec
     formats: Annotated[list[Format], Meta(min_length=1)]
     int8: FastForm | None = None
+    fp16: FastForm | None = None
     files: dict[str, Checksum] = {}
+
+    @property
+    def runs_fp16(self) -> bool:
+        return self.fp16 is not None and self.fp16.is_cheap
 
     @property
     def runs_int8(self) -> bool:

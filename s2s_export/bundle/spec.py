@@ -52,10 +52,17 @@ class ModelSpec(Struct, frozen=True):
     """Whether the model may write the unknown token, which then becomes a source word."""
     metric: Metric
     provenance: Provenance = Provenance()
+    knows_paragraphs: bool = False
+    """Whether many of its training sources held several sentences."""
 
     def __post_init__(self) -> None:
         if missing := _DESCRIBED_KEYS - self.architecture.keys():
             raise ValueError(f"architecture lacks {min(missing)}")
+
+    @property
+    def reads_sentences(self) -> bool:
+        """A model that is judged by sequence error reads words or codes."""
+        return self.metric == "bleu" and not self.knows_paragraphs
 
     @property
     def banned_ids(self) -> list[int]:

@@ -1,17 +1,40 @@
 """What runs and bundles share on disk: a versioned JSON file, checksums, and no silent overwrite."""
 
+import json
 import os
+import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import msgspec
 
 from s2s_export.errors import BundleError, OptionError
 from s2s_export.files import write_whole
 
-T = TypeVar("T", bound=msgspec.Struct)
+_LFS_POINTER = b"version https://git-lfs."
+
+
+class Checksum(msgspec.Struct, frozen=True):
+    size: int
+    crc32: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Checksum":
+        crc32 = 0
+        with path.open("rb") as stream:
+            while block := stream.read(1 << 18):
+                crc32 = zlib.crc32(block, crc32)
+            return cls(stream.tell(), crc32)
+
+
+class _Listing(Protocol):
+    @property
+    def files(self) -> dict[str, Checksum]: ...
+
+
+T = TypeVar("T", bound=_Listing)
 
 
 class _Header(msgspec.Struct):
@@ -35,19 +58,46 @@ class FolderFormat(Generic[T]):
             raise BundleError(f"{folder} is not a {self.noun}: {cause}")
         try:
             text = path.read_bytes()
-            version = msgspec.json.decode(text, type=_Header).format_version
-            if version > self.version:
+            _refuse_lfs_pointer(path)
+            header = msgspec.json.decode(text, type=_Header)
+            if header.format_version > self.version:
                 raise BundleError(
-                    f"{folder} has {self.noun} format {version}, and this release reads up to "
+                    f"{folder} has {self.noun} format {header.format_version}, and this release reads up to "
                     f"{self.version}: upgrade s2s-export"
                 )
-            return msgspec.json.decode(text, type=self.content)
-        except (OSError, ValueError, msgspec.DecodeError) as error:
+            content, fields = msgspec.json.decode(text, type=self.content), msgspec.json.decode(text)
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             raise BundleError(f"{path} is broken: {error}") from error
+        for name, checksum in content.files.items():
+            self._check_listed(folder, name, checksum)
+        if fields.pop("crc32", None) not in (None, _crc32_of(fields)):
+            raise BundleError(f"{path} was altered: if that was on purpose, remove its last field, crc32")
+        return content
+
+    def stored_fields(self, folder: Path) -> dict[str, Any]:
+        """The content as its own release wrote it, with no later field's default."""
+        fields = msgspec.json.decode((folder / self.file).read_bytes(), type=dict[str, Any])
+        return {
+            key: value for key, value in fields.items() if key not in ("format", "format_version", "crc32")
+        }
 
     def write(self, folder: Path, content: T) -> None:
         fields = {"format": f"s2s-{self.noun}", "format_version": self.version} | msgspec.to_builtins(content)
-        write_whole(folder / self.file, msgspec.json.format(msgspec.json.encode(fields)) + b"\n")
+        text = msgspec.json.encode(fields | {"crc32": _crc32_of(fields)})
+        write_whole(folder / self.file, msgspec.json.format(text) + b"\n")
+
+    def _check_listed(self, folder: Path, name: str, checksum: Checksum) -> None:
+        """All that can be known without reading the file."""
+        path = folder / name
+        # Caches and volumes link every file into one other folder, which then counts as this one.
+        homes = folder.resolve(), (folder / self.file).resolve().parent
+        if not re.fullmatch(r"\w[\w.-]*", name) or path.resolve().parent not in homes:
+            raise BundleError(f"{folder} is broken: the path {name!r} leaves its folder")
+        if not path.is_file():
+            raise BundleError(f"{path} is missing")
+        if (size := path.stat().st_size) != checksum.size:
+            _refuse_lfs_pointer(path)
+            raise BundleError(f"{path} is broken: it has {size:,} bytes and should have {checksum.size:,}")
 
     def is_in(self, folder: Path) -> bool:
         try:
@@ -76,19 +126,6 @@ class FolderFormat(Generic[T]):
             )
 
 
-class Checksum(msgspec.Struct, frozen=True):
-    size: int
-    crc32: int
-
-    @classmethod
-    def of(cls, path: Path) -> "Checksum":
-        crc32 = 0
-        with path.open("rb") as stream:
-            while block := stream.read(1 << 18):
-                crc32 = zlib.crc32(block, crc32)
-            return cls(stream.tell(), crc32)
-
-
 def checksums_of(folder: Path) -> dict[str, Checksum]:
     return {path.name: Checksum.of(path) for path in sorted(folder.iterdir())}
 
@@ -96,13 +133,22 @@ def checksums_of(folder: Path) -> dict[str, Checksum]:
 def checked_path(folder: Path, name: str, checksums: dict[str, Checksum]) -> Path:
     """The path of a listed file, once it is known to be as it was written."""
     path = folder / name
-    if name not in checksums or Path(name).name != name:
+    if name not in checksums:
         raise BundleError(f"{folder} is broken: {name} is not one of its files")
-    if not path.is_file():
-        raise BundleError(f"{path} is missing")
-    found, listed = Checksum.of(path), checksums[name]
-    if found.size != listed.size:
-        raise BundleError(f"{path} is broken: it has {found.size:,} bytes and should have {listed.size:,}")
-    if found != listed:
-        raise BundleError(f"{path} is broken: its checksum differs from the one recorded")
+    try:
+        if Checksum.of(path) != checksums[name]:
+            raise BundleError(f"{path} is broken: its checksum differs from the one recorded")
+    except OSError as error:
+        raise BundleError(f"cannot read {path}: {error.strerror}") from error
     return path
+
+
+def _crc32_of(fields: dict[str, Any]) -> int:
+    """Of the values, so that spacing and line ends do not count."""
+    return zlib.crc32(json.dumps(msgspec.json.decode(msgspec.json.encode(fields)), sort_keys=True).encode())
+
+
+def _refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as stream:
+        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise BundleError(f"{path} is a Git LFS pointer, not the file: run git lfs pull")

@@ -1,15 +1,18 @@
 """The s2s command. A subcommand is imported only when it runs, so that translate starts quickly."""
 
 import importlib
+import io
 import logging
 import os
+import signal
 import sys
+from contextlib import suppress
 
 import click
 
 from s2s_export.errors import S2SError
 
-_COMMANDS = ["train", "export", "verify", "translate", "evaluate", "plot", "info", "import"]
+_COMMANDS = ["train", "export", "verify", "translate", "score", "evaluate", "plot", "info", "import"]
 _INTERRUPTED = 130
 
 
@@ -56,8 +59,17 @@ def _fail(message: str, status: int) -> int:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     leads = os.environ.get("RANK", "0") == "0"  # under torchrun, one process speaks
     logging.basicConfig(format="%(message)s")
     for package in ("s2s_export", "s2s_training"):
         logging.getLogger(package).setLevel(logging.INFO if leads else logging.ERROR)
-    sys.exit(run())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are cleared away
+    status = run()
+    if status:
+        # A plain exit would wait for batches still being decoded, and try a failed write again.
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)

@@ -1,8 +1,12 @@
 """Options that several commands share."""
 
 import functools
+import io
+import os
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import Field, fields
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +15,8 @@ import click
 from s2s_export.bundle.manifest import FORMATS
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.translator import Translator
-from s2s_export.text.pairs import Pair, read_parallel, read_tab_separated
+from s2s_export.text.lines import read_blocks
+from s2s_export.text.pairs import Pair, PairReader
 
 Command = Callable[..., Any]
 
@@ -26,6 +31,8 @@ formats = click.option(
 model = click.option(
     "-m", "--model", type=FOLDER, help="A bundle; the shipped German-to-English one if none."
 )
+output = click.option("-o", "--output", type=FILE, help="Write this file, not standard output.")
+style = click.option("--format", "style", type=click.Choice(["text", "jsonl"]), default="text")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing run or bundle.")
 
 
@@ -35,31 +42,42 @@ def _apply(options: Sequence[Command], command: Command) -> Command:
     return command
 
 
-def translator(command: Command) -> Command:
-    """Gives the command a `translator` and its decoding `options`."""
+def _flag(option: Field[Any]) -> Command:
+    name = option.name.replace("_", "-")
+    flag = f"--{name}/--no-{name}" if option.default is True else f"--{name}"
+    return click.option(
+        flag, default=option.default, is_flag=option.type is bool or None, help=option.metadata["help"]
+    )
 
-    @functools.wraps(command)
-    def wrapper(model: Path | None, **values: Any) -> Any:
-        options = DecodeOptions(**{option.name: values.pop(option.name) for option in fields(DecodeOptions)})
-        settings = {name: values.pop(name) for name in ("device", "exact", "backend", "threads")}
-        return command(translator=Translator(model, **settings), options=options, **values)
 
-    decoding = [
-        click.option(
-            f"--{option.name.replace('_', '-')}",
-            default=option.default,
-            is_flag=option.type is bool or None,
-            help=option.metadata["help"],
-        )
-        for option in fields(DecodeOptions)
-    ]
+def translator(only: Sequence[str] = (), exact: bool = False) -> Callable[[Command], Command]:
+    """Gives the command a `translator` and its decoding `options`: all of them, or `only` some."""
+    decoding = [option for option in fields(DecodeOptions) if not only or option.name in only]
     running = [
-        click.option("--exact", is_flag=True, help="Give PyTorch's results, in place of the fast form's."),
         device,
         click.option("--backend", type=click.Choice(["onnx", "torchscript"]), default="onnx"),
         click.option("--threads", type=int, help="CPU threads; one for each core if not given."),
+        click.option(
+            "--exact", is_flag=True, hidden=exact, help="Give PyTorch's results, in place of the fast form's."
+        ),
     ]
-    return _apply([model, *decoding, *running], wrapper)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(model: Path | None, **values: Any) -> Any:
+            options = DecodeOptions(**{option.name: values.pop(option.name) for option in decoding})
+            settings = {name: values.pop(name) for name in ("device", "backend", "threads")}
+            opened = Translator(model, exact=values.pop("exact") or exact, **settings)
+            return command(translator=opened, options=options, **values)
+
+        return _apply([model, *map(_flag, decoding), *running], wrapper)
+
+    return decorate
+
+
+def check_style(style: str, options: DecodeOptions) -> None:
+    if options.attention and style != "jsonl":
+        raise click.UsageError("--attention needs --format jsonl")
 
 
 def pair_files(prefix: str, part: str) -> Callable[[Command], Command]:
@@ -67,24 +85,51 @@ def pair_files(prefix: str, part: str) -> Callable[[Command], Command]:
     options = [
         click.option(f"--{prefix}source", type=FILE, help=f"{part} sources, one a line."),
         click.option(f"--{prefix}target", type=FILE, help="Their targets, line by line."),
-        click.option(f"--{prefix}pairs", type=FILE, help=f"{part} pairs: a source, a tab and a target."),
+        click.option(f"--{prefix}pairs", type=FILE, help=f"{part} pairs: tab-separated, .csv or .jsonl."),
     ]
     return functools.partial(_apply, options)
 
 
-def read_pair_files(files: dict[str, Path | None], prefix: str, encoding: str) -> list[Pair] | None:
+def pair_reader(command: Command) -> Command:
+    """Gives the command a `reader` for its pair files."""
+
+    @functools.wraps(command)
+    def wrapper(encoding: str, columns: str | None, delimiter: str | None, **values: Any) -> Any:
+        names: Any = None if columns is None else tuple(name.strip() for name in columns.split(","))
+        reader = PairReader(encoding, names, "\t" if delimiter in ("tab", "\\t") else delimiter)
+        return command(reader=reader, **values)
+
+    layout = [
+        click.option(
+            "--columns", metavar="SOURCE,TARGET", help="In a file of pairs: names, or numbers from 1."
+        ),
+        click.option("--delimiter", help="Read files of pairs as CSV with this mark between fields."),
+    ]
+    return _apply([encoding, *layout], wrapper)
+
+
+def read_pair_files(files: dict[str, Path | None], prefix: str, reader: PairReader) -> list[Pair] | None:
     source, target, pairs = (
         files[f"{prefix.replace('-', '_')}{name}"] for name in ("source", "target", "pairs")
     )
     if source and target and not pairs:
-        return read_parallel(source, target, encoding)
+        return reader.parallel(source, target)
     if source or target:
         raise click.UsageError(f"give --{prefix}source with --{prefix}target, or --{prefix}pairs alone")
-    return read_tab_separated(pairs, encoding) if pairs else None
+    return reader.table(pairs) if pairs else None
 
 
-def report_truncated(count: int, total: int) -> None:
-    if count:
-        click.echo(
-            f"s2s: {count:d} of {total} outputs were cut at their length cap; see --max-length", err=True
-        )
+def require_pairs(files: dict[str, Path | None], reader: PairReader) -> list[Pair]:
+    pairs = read_pair_files(files, "", reader)
+    if pairs is None:
+        raise click.UsageError("give --source with --target, or --pairs")
+    return pairs
+
+
+def typed_text(argument: str, encoding: str = "utf-8") -> str:
+    """Bytes that the locale could not read reach Python as surrogates. They are read as a file's would be."""
+    if not re.search("[\udc80-\udcff]", argument):
+        return argument
+    return " ".join(
+        chain.from_iterable(read_blocks(io.BytesIO(os.fsencode(argument)), "the command line", encoding))
+    )

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from s2s_export.cli import options as shared
+from s2s_export.cli.output import report_truncated
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.translator import Translator
 
@@ -13,15 +14,15 @@ from s2s_export.runtime.translator import Translator
 @click.command("plot")
 @click.argument("text")
 @click.option("-o", "--output", type=shared.FILE, default="attention.png", help="A .png, .svg or .pdf file.")
-@shared.translator
+@shared.translator()
 def command(text: str, output: Path, translator: Translator, options: DecodeOptions) -> None:
     """Translate TEXT and draw its attention."""
     from s2s_export.runtime.attention_plot import draw_attention
 
-    translation = translator.translate(text, replace(options, attention=True))
+    translation = translator.translate(shared.typed_text(text), replace(options, attention=True))
     if missing := draw_attention(translation, output):
         click.echo(
             f"s2s: no installed font has {missing}; install one that does, such as Noto Sans CJK", err=True
         )
-    shared.report_truncated(translation.truncated, 1)
+    report_truncated(translation.truncated, 1)
     click.echo(translation.text.encode())

@@ -10,6 +10,7 @@ from s2s_export.bundle.manifest import BUNDLE_FORMAT
 from s2s_export.bundle.spec import Provenance
 from s2s_export.cli import options
 from s2s_export.errors import needs_extra
+from s2s_export.text.pairs import PairReader
 
 
 @click.command("train")
@@ -17,7 +18,7 @@ from s2s_export.errors import needs_extra
 @click.option("--dataset", metavar="multi30k|numbers", help="A known corpus, in place of files.")
 @options.pair_files("valid-", "Validation")
 @options.pair_files("test-", "Test")
-@options.encoding
+@options.pair_reader
 @click.option(
     "--recipe", metavar="NAME|FILE", help="default, g2p, classic-lstm, classic-gru, ... or a TOML file."
 )
@@ -29,7 +30,7 @@ from s2s_export.errors import needs_extra
 @options.overwrite
 def command(
     dataset: str | None,
-    encoding: str,
+    reader: PairReader,
     recipe: str | None,
     settings: tuple[str, ...],
     init: Path | None,
@@ -41,7 +42,7 @@ def command(
 ) -> None:
     """Train a model. The same command again resumes a training that was stopped."""
     pairs, valid, test = (
-        options.read_pair_files(files, prefix, encoding) for prefix in ("", "valid-", "test-")
+        options.read_pair_files(files, prefix, reader) for prefix in ("", "valid-", "test-")
     )
     if (pairs is None) == (dataset is None):
         raise click.UsageError("give one of --source with --target, --pairs or --dataset")
@@ -67,6 +68,7 @@ def command(
         corpus.valid if valid is None else valid,
         corpus.test if test is None else test,
         msgspec.structs.replace(corpus.provenance, command=_command_for_card()),
+        corpus.language,
     )
     with join_cluster(device) as cluster:
         train(chosen, corpus, out, cluster, overwrite, parent)
@@ -85,5 +87,8 @@ def _command_for_card() -> str:
             and (given := context.params.get(name)) != option.default
         ):
             for value in given if isinstance(given, tuple) else [given] if given else []:
-                words += [option.opts[0], value if name == "settings" else Path(value).name]
+                words += [
+                    option.opts[0],
+                    Path(value).name if isinstance(value, Path) or name == "recipe" else value,
+                ]
     return shlex.join([*words, "--out", "RUN"])

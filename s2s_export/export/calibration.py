@@ -8,6 +8,7 @@ from s2s_export.export.onnx_graphs import Graphs
 from s2s_export.export.passes.editing import input_of
 from s2s_export.export.passes.int8 import Ranges, weight_products
 from s2s_export.model.run import Run
+from s2s_export.runtime.backend import token_counts
 from s2s_export.runtime.onnx_backend import OnnxBackend
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.ort import open_session
@@ -19,7 +20,7 @@ _MOST_LINES = 300
 class _WatchedSession:
     def __init__(self, model: ir.Model) -> None:
         self.ranges: Ranges = {}
-        self._outputs = list(model.graph.outputs)
+        self.output_names = [str(value.name) for value in model.graph.outputs]
         model = model.clone()
         watched = list(dict.fromkeys(input_of(node, 0) for node in weight_products(model.graph)))
         for value in watched:
@@ -27,9 +28,6 @@ class _WatchedSession:
         model.graph.outputs.extend(value for value in watched if not value.is_graph_output())
         self._watched = [str(value.name) for value in watched]
         self._session = open_session(ir.to_proto(model).SerializeToString())
-
-    def get_outputs(self) -> list[ir.Value]:
-        return self._outputs
 
     def run(self, wanted: list[str], feeds: dict[str, Any]) -> list[Any]:
         names = list(dict.fromkeys(wanted + self._watched))
@@ -46,7 +44,7 @@ class _WatchedSession:
 def calibrate(graphs: Graphs, run: Run, lines: list[str]) -> list[Ranges]:
     """The encoder's ranges, then the step's."""
     encoder, step = map(_WatchedSession, graphs)
-    backend = OnnxBackend(encoder, step, len(run.target) - len(run.spec.banned_ids))
+    backend = OnnxBackend(encoder, step, token_counts(run))
     sample = lines[:: -(-len(lines) // _MOST_LINES)]
-    Pipeline(run.spec, run.source, run.target, backend).translate(sample, DecodeOptions(beam_size=1))
+    Pipeline(run, backend).translate(sample, DecodeOptions(beam_size=1))
     return [encoder.ranges, step.ranges]

@@ -11,7 +11,9 @@ import onnxscript.optimizer
 import torch
 
 from s2s_export.export.passes.editing import IR_VERSION, OPSET, SMALL_TENSOR, tidy
+from s2s_export.export.passes.fp16 import halve_precision
 from s2s_export.export.passes.tables import look_up_products
+from s2s_export.export.passes.values import project_values
 from s2s_export.model.graphs import EncoderGraph, StepGraph
 from s2s_export.runtime.torch_backend import MEMORY_NAMES
 from s2s_export.text.tokenizers import UNKNOWN
@@ -25,6 +27,33 @@ class Graphs(NamedTuple):
 
     def clone(self) -> "Graphs":
         return Graphs(self.encoder.clone(), self.step.clone())
+
+    def projected(self, head_offset: int | None) -> "Graphs":
+        """A copy with a wide context's products moved to the values."""
+        graphs = self.clone()
+        project_values(graphs.encoder.graph, graphs.step.graph, head_offset)
+        for model in graphs:
+            tidy(model)
+        return graphs
+
+    def with_distribution(self) -> "Graphs":
+        """A copy whose step can also return the whole log-softmax, which costs nothing unless asked for."""
+        graphs = self.clone()
+        [whole] = next(node for node in graphs.step.graph if node.op_type == "LogSoftmax").outputs
+        whole.name, whole.dtype, whole.shape = (
+            "distribution",
+            ir.DataType.FLOAT,
+            ir.Shape(["batch", "beam", "vocabulary"]),
+        )
+        graphs.step.graph.outputs.append(whole)
+        return graphs
+
+    def in_fp16(self) -> "Graphs":
+        graphs = self.clone()
+        for model in graphs:
+            halve_precision(model.graph)
+            tidy(model)
+        return graphs
 
 
 @torch.no_grad()

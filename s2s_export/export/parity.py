@@ -14,9 +14,9 @@ from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import Backend, Candidates, Decoding, Ids
 from s2s_export.runtime.batching import pad, plan_batches
+from s2s_export.runtime.hypotheses import Hypothesis
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
-from s2s_export.runtime.search import Hypothesis
 from s2s_export.runtime.translator import Translator
 from s2s_export.text.tokenizers import END
 
@@ -136,8 +136,8 @@ class _Lockstep:
     reference: Backend
     differences: list[float]
 
-    def encode(self, source: Ids, lengths: Ids, attention: bool) -> Decoding:
-        both = (backend.encode(source, lengths, attention) for backend in (self.tested, self.reference))
+    def encode(self, source: Ids, lengths: Ids, options: DecodeOptions) -> Decoding:
+        both = (backend.encode(source, lengths, options) for backend in (self.tested, self.reference))
         return _LockstepDecoding(next(both), next(both), self.differences)
 
 
@@ -154,6 +154,9 @@ class _LockstepDecoding:
         )
         self.differences.append(np.abs(found.log_probs - expected.log_probs).max())
         return found
+
+    def search_alone(self, beam_size: int, cap: int) -> None:
+        return None
 
     def shrink(self, size: int, holes: list[int], movers: list[int]) -> None:
         self.tested.shrink(size, holes, movers)

@@ -10,21 +10,25 @@ from s2s_export.bundle.manifest import (
     BUNDLE_FORMAT,
     CARD,
     FORMATS,
+    FP16_GRAPHS,
     ONNX_GRAPHS,
     TORCHSCRIPT_GRAPHS,
     WEIGHTS,
+    FastForm,
     Format,
     Manifest,
 )
 from s2s_export.bundle.stored import checksums_of
-from s2s_export.export.fast_form import write_fast_form
+from s2s_export.export.gate import Gate
+from s2s_export.export.int8_form import write_int8_form
 from s2s_export.export.onnx_files import write_graphs
-from s2s_export.export.onnx_graphs import trace_graphs
+from s2s_export.export.onnx_graphs import Graphs, trace_graphs
 from s2s_export.export.parity import check_parity, parity_table, require_parity
 from s2s_export.export.torchscript import write_torchscript
 from s2s_export.files import staged_folder
 from s2s_export.model.graphs import EncoderGraph, StepGraph
 from s2s_export.model.run import Run
+from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.model.weights import save_tensors
 
 log = logging.getLogger(__name__)
@@ -42,18 +46,16 @@ def export_bundle(
     with staged_folder(folder) as staging:
         run.source.save(staging, "source")
         run.target.save(staging, "target")
-        fast_form = None
+        int8 = fp16 = None
         if "onnx" in formats:
-            graphs = trace_graphs(*modules)
-            write_graphs(staging, graphs, ONNX_GRAPHS, WEIGHTS, model.state_dict())
-            fast_form = write_fast_form(staging, graphs, run, model)
+            int8, fp16 = _write_onnx(staging, trace_graphs(*modules), run, model)
         else:
             save_tensors(staging / WEIGHTS, model.state_dict())
         if "torchscript" in formats:
             for module, name in zip(modules, TORCHSCRIPT_GRAPHS, strict=True):
                 write_torchscript(module, staging / name)
         manifest = Manifest(
-            run.spec, [name for name in FORMATS if name in formats], fast_form, checksums_of(staging)
+            run.spec, [name for name in FORMATS if name in formats], int8, fp16, checksums_of(staging)
         )
         BUNDLE_FORMAT.write(staging, manifest)
         described = facts(manifest, len(run.source), len(run.target))
@@ -64,3 +66,24 @@ def export_bundle(
         require_parity(results)
         BUNDLE_FORMAT.check_free(folder, overwrite)  # it may have been taken meanwhile
     log.info("Wrote %s. Fast form: %s.", folder, described["Fast form"])
+
+
+def _write_onnx(
+    folder: Path, traced: Graphs, run: Run, model: Seq2Seq
+) -> tuple[FastForm | None, FastForm | None]:
+    """Returns the measurements of the int8 and the fp16 form."""
+    projected = traced.projected(head_offset=model.config.decoder_size)
+    exact = projected.with_distribution()
+    if not run.validation():
+        log.warning("The run has no validation pairs to measure a fast form on, so the bundle runs exact.")
+        write_graphs(folder, exact, ONNX_GRAPHS, WEIGHTS, model.state_dict())
+        return None, None
+    write_graphs(
+        folder, [*exact, *projected.in_fp16()], [*ONNX_GRAPHS, *FP16_GRAPHS], WEIGHTS, model.state_dict()
+    )
+    gate = Gate(folder, run)
+    fp16 = gate.measure(FP16_GRAPHS)
+    if not fp16.is_cheap:
+        for name in FP16_GRAPHS:
+            (folder / name).unlink()
+    return write_int8_form(folder, traced, run, model, gate), fp16

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from s2s_export.model.config import ModelConfig
-
-MASKED = -1e4  # finite and within fp16, unlike -inf, which upsets TopK on CUDA
+from s2s_export.runtime.backend import MASKED
 
 
 class MemoryBuilder(nn.Module):

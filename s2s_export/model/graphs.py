@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from s2s_export.model.attention import MASKED
 from s2s_export.model.seq2seq import Seq2Seq
+from s2s_export.runtime.backend import MASKED, TokenCounts
 from s2s_export.runtime.torch_backend import TorchBackend
 
 
@@ -56,4 +56,4 @@ class StepGraph(nn.Module):
 def eager_backend(model: Seq2Seq, banned_ids: list[int]) -> TorchBackend:
     """The model as it is now, which must be in evaluation mode."""
     step = StepGraph(model, banned_ids)
-    return TorchBackend(EncoderGraph(model), step, len(step.bias) - len(banned_ids), model.device)
+    return TorchBackend(EncoderGraph(model), step, TokenCounts.of(len(step.bias), banned_ids), model.device)

@@ -84,7 +84,7 @@ class Run:
         return model.eval()
 
     def pipeline(self, model: Seq2Seq) -> Pipeline:
-        return Pipeline(self.spec, self.source, self.target, eager_backend(model, self.spec.banned_ids))
+        return Pipeline(self, eager_backend(model, self.spec.banned_ids))
 
 
 def save_validation(folder: Path, references: References) -> None:

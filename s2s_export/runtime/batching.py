@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,9 +10,21 @@ from s2s_export.runtime.backend import Ids
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.text.tokenizers import PAD
 
-_MOST_LINES = 32
-_MOST_ROWS = 160
-_MOST_TOKENS = 2048
+
+class BatchLimits(NamedTuple):
+    lines: int
+    rows: int
+    tokens: int
+
+
+GPU_LIMITS = BatchLimits(lines=256, rows=2048, tokens=16384)
+_WORKERS_PER_STEP_UP, _MOST_STEPS_UP = 4, 4
+
+
+def cpu_limits(workers: int) -> BatchLimits:
+    """A small batch stays in the cache. Many workers get larger ones, as they share one Python lock."""
+    factor = min(math.ceil(workers / _WORKERS_PER_STEP_UP), _MOST_STEPS_UP)
+    return BatchLimits(lines=32 * factor, rows=160 * factor, tokens=2048 * factor)
 
 
 def pad(sequences: Sequence[Sequence[int] | Ids]) -> tuple[Ids, Ids]:
@@ -23,13 +36,16 @@ def pad(sequences: Sequence[Sequence[int] | Ids]) -> tuple[Ids, Ids]:
     return ids, np.array(lengths, np.int64)
 
 
-def plan_batches(lengths: Sequence[int], options: DecodeOptions, workers: int) -> list[list[int]]:
+def plan_batches(
+    lengths: Sequence[int], options: DecodeOptions, workers: int, limits: BatchLimits | None = None
+) -> list[list[int]]:
     """The indices of all lines that have tokens. The longest come first, so that workers end together."""
     order = sorted((i for i, length in enumerate(lengths) if length), key=lengths.__getitem__, reverse=True)
-    most = min(_MOST_LINES, _MOST_ROWS // options.beam_size, math.ceil(len(order) / workers))
+    limits = limits or cpu_limits(workers)
+    most = min(limits.lines, limits.rows // options.beam_size, math.ceil(len(order) / workers))
     batches, start = [], 0
     while start < len(order):
-        size = options.batch_size or max(1, min(most, _MOST_TOKENS // lengths[order[start]]))
+        size = options.batch_size or max(1, min(most, limits.tokens // lengths[order[start]]))
         batches.append(order[start : start + size])
         start += size
     return batches

@@ -2,12 +2,25 @@
 
 from typing import Any
 
-HELD = 1e30
+import numpy as np
+
+HELD = 2.0**100
 """The score of a finished hypothesis, which keeps its place. -HELD marks a place with nothing in it."""
 
 
-def is_live(xp: Any, scores: Any) -> Any:
-    return xp.abs(scores) < HELD
+def is_live(scores: Any) -> Any:
+    return abs(scores) < HELD
+
+
+def hold_stopped(xp: Any, sums: Any, stops: Any) -> Any:
+    """The next step's scores. An empty place stays empty."""
+    return xp.where(stops & (sums > -HELD), xp.asarray(HELD, dtype=xp.float32), sums)
+
+
+def holding_pattern(beam_size: int) -> Any:
+    hold = np.full(beam_size, -HELD, np.float32)
+    hold[0] = HELD
+    return hold
 
 
 def advance(

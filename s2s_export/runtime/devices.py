@@ -1,6 +1,6 @@
 """Device names and the number of cores."""
 
-import os
+import functools
 import re
 
 from s2s_export.errors import OptionError
@@ -14,5 +14,9 @@ def parse_gpu(device: str) -> int | None:
     return None if device == "cpu" else int(match[1] or 0)
 
 
+@functools.cache
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within the process's affinity and its container's CPU quota."""
+    from loky import cpu_count  # a slow import, which a single line need not wait for
+
+    return int(cpu_count())

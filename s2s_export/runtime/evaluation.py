@@ -13,6 +13,9 @@ def compare(
 ) -> Comparison:
     """A model that writes lowercase is compared in lowercase."""
     translations = pipeline.translate(list(references), options)
-    outputs, lowercase = [translation.text for translation in translations], pipeline.spec.target.lowercase
+    outputs, lowercase = (
+        [translation.text for translation in translations],
+        pipeline.model.spec.target.lowercase,
+    )
     comparison = Comparison.of(outputs, list(references.values()), lowercase)
     return replace(comparison, truncated=sum(translation.truncated for translation in translations))

@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-from s2s_export.runtime.backend import Candidates, Decoding, Ids
+from s2s_export.runtime.backend import Candidates, Decoding, Ids, TokenCounts, Trail
+from s2s_export.runtime.options import DecodeOptions
 
 Memory = dict[str, Any]
 """The encoder's outputs that every step reads, each [batch, ...], in the library's own arrays."""
 
 
 class GraphBackend(ABC):
-    def __init__(self, most_candidates: int) -> None:
-        """`most_candidates` is how many tokens every line may choose from."""
-        self.most_candidates = most_candidates
+    def __init__(self, counts: TokenCounts) -> None:
+        self.counts = counts
 
     @abstractmethod
     def run_encoder(self, source: Ids, lengths: Ids) -> tuple[Any, Memory]: ...
@@ -22,8 +22,13 @@ class GraphBackend(ABC):
         self, tokens: Ids, parents: Ids, count: int, state: Any, memory: Memory, attention: bool
     ) -> tuple[Any, Candidates]: ...
 
-    def encode(self, source: Ids, lengths: Ids, attention: bool) -> Decoding:
-        return _GraphDecoding(self, *self.run_encoder(source, lengths), attention)
+    def run_search(
+        self, beam_size: int, cap: int, state: Any, memory: Memory, attention: bool
+    ) -> Trail | None:
+        return None
+
+    def encode(self, source: Ids, lengths: Ids, options: DecodeOptions) -> Decoding:
+        return _GraphDecoding(self, *self.run_encoder(source, lengths), options.attention)
 
 
 class _GraphDecoding:
@@ -31,11 +36,13 @@ class _GraphDecoding:
         self._backend, self._state, self._memory, self._attention = backend, state, memory, attention
 
     def step(self, tokens: Ids, parents: Ids, count: int) -> Candidates:
-        count = min(count, self._backend.most_candidates)
         self._state, candidates = self._backend.run_step(
             tokens, parents, count, self._state, self._memory, self._attention
         )
         return candidates
+
+    def search_alone(self, beam_size: int, cap: int) -> Trail | None:
+        return self._backend.run_search(beam_size, cap, self._state, self._memory, self._attention)
 
     def shrink(self, size: int, holes: list[int], movers: list[int]) -> None:
         # Filling holes copies one line for each that ends; taking the rest would copy them all.

@@ -1,60 +1,93 @@
-"""The graphs on ONNX Runtime."""
+"""The graphs on ONNX Runtime's CPU provider."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
 from s2s_export.bundle.folder import Bundle
-from s2s_export.bundle.manifest import INT8_GRAPHS, INT8_WEIGHTS, ONNX_GRAPHS, SHORTLIST, WEIGHTS
-from s2s_export.runtime.backend import Candidates, Floats, Ids
+from s2s_export.bundle.manifest import (
+    INT8_GRAPHS,
+    INT8_WEIGHTS,
+    ONNX_GRAPHS,
+    SEARCH_GRAPHS,
+    SHORTLIST,
+    WEIGHTS,
+)
+from s2s_export.runtime.backend import EVERY_TOKEN, Candidates, Floats, Ids, TokenCounts, Trail, token_counts
+from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.graph_backend import GraphBackend, Memory
-from s2s_export.runtime.ort import Session, cuda_failure, open_session
+from s2s_export.runtime.ort import Session, open_session
 from s2s_export.runtime.shortlist import Shortlist
-from s2s_export.text.tokenizers import UNKNOWN
 
-_STEP_OUTPUTS = ["next_state", "log_probs", "candidates"]
+_LARGE_DECODER = 512
 
 
 class OnnxBackend(GraphBackend):
     def __init__(
-        self, encoder: Session, step: Session, allowed: int, shortlist: Shortlist | None = None
+        self,
+        encoder: Session,
+        step: Session,
+        counts: TokenCounts,
+        shortlist: Shortlist | None = None,
+        searches: Mapping[int, Session] = {},
     ) -> None:
-        """`allowed` counts the target tokens that are not banned."""
-        super().__init__(allowed if shortlist is None else len(shortlist.common))
-        self._encoder, self._step, self._shortlist = encoder, step, shortlist
-        self._encoder_outputs = [output.name for output in encoder.get_outputs()]
+        """`searches` are by beam size."""
+        super().__init__(counts if shortlist is None else counts._replace(allowed=len(shortlist.common)))
+        self._encoder, self._step, self._shortlist, self._searches = encoder, step, shortlist, searches
 
     def run_encoder(self, source: Ids, lengths: Ids) -> tuple[Floats, Memory]:
         feeds = {"source": source, "lengths": lengths}
         if self._shortlist is not None:
             feeds["shortlist"] = self._shortlist.for_lines(source)
-        memory = dict(
-            zip(self._encoder_outputs, self._encoder.run(self._encoder_outputs, feeds), strict=True)
-        )
+        names = self._encoder.output_names
+        memory = dict(zip(names, self._encoder.run(names, feeds), strict=True))
         return memory.pop("state"), memory
 
     def run_step(
         self, tokens: Ids, parents: Ids, count: int, state: Floats, memory: Memory, attention: bool
     ) -> tuple[Floats, Candidates]:
+        unsorted = count == EVERY_TOKEN and "distribution" in self._step.output_names
         feeds = {
             "tokens": tokens,
             "parents": parents,
-            "count": np.array([count], np.int64),
+            "count": np.array([1 if unsorted else self.counts.limit(count)], np.int64),
             "state": state,
             **memory,
         }
-        wanted = [*_STEP_OUTPUTS, "attention"] if attention else _STEP_OUTPUTS
-        state, *candidates = self._step.run(wanted, feeds)
-        return state, Candidates(*candidates)
+        wanted = [
+            "next_state",
+            "distribution" if unsorted else "log_probs",
+            "candidates",
+            *["attention"] * attention,
+        ]
+        state, log_probs, candidates, *weights = self._step.run(wanted, feeds)
+        return state, Candidates(log_probs, candidates[..., :0] if unsorted else candidates, *weights)
+
+    def run_search(
+        self, beam_size: int, cap: int, state: Floats, memory: Memory, attention: bool
+    ) -> Trail | None:
+        search = self._searches.get(beam_size)
+        if search is None or (attention and "attention" not in search.output_names):
+            return None
+        feeds = {"cap": np.array(cap, np.int64), "state": state, **memory}
+        choices, tokens, sums, *candidates = search.run(search.output_names, feeds)
+        return Trail(choices, tokens, sums, Candidates(*candidates))
 
 
-def open_onnx(bundle: Bundle, int8: bool, gpu: int | None = None) -> OnnxBackend:
+def open_onnx(bundle: Bundle, int8: bool, threads: int | None) -> OnnxBackend:
     bundle.path(INT8_WEIGHTS if int8 else WEIGHTS)  # checked here, read by ONNX Runtime
-    encoder, step = (open_session(bundle.path(name), gpu) for name in (INT8_GRAPHS if int8 else ONNX_GRAPHS))
+    # A small model's products do not repay sharing out: its threads each take a batch instead.
+    large = bundle.spec.architecture["decoder_size"] >= _LARGE_DECODER
+    pool = (threads or usable_cores()) if large else 1
+    import os
+
+    pool = int(os.environ.get("POOL", pool))
+    encoder, step = (open_session(bundle.path(name), pool) for name in (INT8_GRAPHS if int8 else ONNX_GRAPHS))
     shortlisted = int8 and bundle.manifest.int8 is not None and bundle.manifest.int8.shortlist is not None
     shortlist = Shortlist.load(bundle.path(SHORTLIST)) if shortlisted else None
-    backend = OnnxBackend(encoder, step, len(bundle.target) - len(bundle.spec.banned_ids), shortlist)
-    if gpu is not None:
-        try:  # cuDNN loads late, so only a first run shows that it is missing
-            backend.run_encoder(np.array([[UNKNOWN]]), np.array([1]))
-        except Exception as error:
-            raise cuda_failure(gpu, error) from error
-    return backend
+    searches = {
+        beam_size: open_session(bundle.path(name), pool)
+        for beam_size, name in SEARCH_GRAPHS.items()
+        if int8 and name in bundle.manifest.files
+    }
+    return OnnxBackend(encoder, step, token_counts(bundle), shortlist, searches)

@@ -23,6 +23,8 @@ class DecodeOptions:
     max_length: int = _option(0, "Most output tokens; 0 follows the line's length.", 0, MAX_OUTPUT_TOKENS)
     batch_size: int = _option(0, "Lines decoded together; 0 follows the beam size.", 0, 4096)
     attention: bool = _option(False, "Also return the attention weights.")
+    split_sentences: bool = _option(True, "Translate a paragraph sentence by sentence.")
+    keep_going: bool = _option(False, "Mark a line that is past a limit, and carry on.")
 
     def __post_init__(self) -> None:
         for option in fields(self):
@@ -34,6 +36,9 @@ class DecodeOptions:
                 raise OptionError(f"{option.name} must be {wanted}, not {value!r}")
         if self.n_best > self.beam_size:
             raise OptionError(f"n_best ({self.n_best}) cannot exceed beam_size ({self.beam_size})")
+
+    def score(self, summed_log_probs: float, length: int) -> float:
+        return float(summed_log_probs / length**self.length_penalty)
 
     def changed(self, changes: dict[str, Any]) -> "DecodeOptions":
         if not changes:

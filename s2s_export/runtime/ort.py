@@ -1,65 +1,49 @@
 """ONNX Runtime sessions, set up our way."""
 
-import io
-from contextlib import redirect_stdout
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
-from s2s_export.errors import BundleError, DeviceError
+from s2s_export.errors import BundleError
 
-_CUDA = "CUDAExecutionProvider"
-_ONLY_FATAL_LOGS = 4  # errors reach us as exceptions, and the runtime prints nothing
+ONLY_FATAL_LOGS = 4  # errors reach us as exceptions, and the runtime prints nothing
+_BAD_FUSIONS = [
+    "SkipLayerNormFusion",  # its CPU kernel is several times slower than the two that it replaces
+    "FuseFp16InitializerToFp32NodeTransformer",  # crashes ONNX Runtime 1.32 on some fp16 encoders
+]
 
 Session = Any
 
 
 class _Session(onnxruntime.InferenceSession):  # type: ignore[misc]
-    def run(self, outputs: list[str] | None, feeds: dict[str, Any]) -> Any:
+    @cached_property
+    def output_names(self) -> list[str]:
+        return [output.name for output in self.get_outputs()]
+
+    def run(self, outputs: list[str], feeds: dict[str, Any]) -> Any:
         """Skips Python's checks of the feeds, which slow a small step. The native call has its own."""
-        return self._sess.run(outputs or [output.name for output in self.get_outputs()], feeds, None)
+        return self._sess.run(outputs, feeds, None)
 
 
-def has_gpu() -> bool:
-    """get_available_providers() would prove nothing: it lists what was compiled in."""
-    return any(device.ep_name == _CUDA for device in onnxruntime.get_ep_devices())
-
-
-def open_session(graph: Path | bytes, gpu: int | None = None) -> Session:
+def open_session(
+    graph: Path | bytes, threads: int = 1, accelerator: tuple[str, dict[str, int]] | None = None
+) -> Session:
     options = onnxruntime.SessionOptions()
-    # Each worker thread runs a batch of its own, so a session needs no pool to spin beside them.
-    options.intra_op_num_threads = 1
-    options.log_severity_level = _ONLY_FATAL_LOGS
+    options.intra_op_num_threads = threads
+    options.log_severity_level = ONLY_FATAL_LOGS
+    # A pool that spun on after its run would compete with the next session's.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     providers: list[Any] = ["CPUExecutionProvider"]
-    if gpu is not None:
-        _load_cuda_libraries()
-        providers.insert(0, (_CUDA, {"device_id": gpu, "use_tf32": 0}))
+    if accelerator is not None:
+        providers.insert(0, accelerator)
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     try:
-        session = _Session(graph, options, providers, enable_fallback=0)
+        return _Session(graph, options, providers, enable_fallback=0, disabled_optimizers=_BAD_FUSIONS)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
-        if gpu is not None:
-            raise cuda_failure(gpu, error) from error
-        raise BundleError(f"ONNX Runtime cannot load the graph: {_first_line(error)}") from error
-    if gpu is not None and _CUDA not in session.get_providers():  # a provider's failure is only logged
-        raise cuda_failure(gpu, "its provider did not load")
-    return session
+        raise BundleError(f"ONNX Runtime cannot load the graph: {first_line(error)}") from error
 
 
-def cuda_failure(gpu: int, cause: object) -> DeviceError:
-    return DeviceError(
-        f"ONNX Runtime cannot use cuda:{gpu} ({_first_line(cause)}): check that nvidia-smi lists that GPU, "
-        'and run pip install ".[cuda]" in a clone of s2s-export'
-    )
-
-
-def _load_cuda_libraries() -> None:
-    if _CUDA not in onnxruntime.get_available_providers():
-        raise DeviceError("this ONNX Runtime has no CUDA: uninstall onnxruntime and install onnxruntime-gpu")
-    onnxruntime.set_default_logger_severity(_ONLY_FATAL_LOGS)  # providers do not log through the session
-    with redirect_stdout(io.StringIO()):  # it prints its failures, which would land among translations
-        onnxruntime.preload_dlls()
-
-
-def _first_line(cause: object) -> str:
+def first_line(cause: object) -> str:
     return str(cause).strip().partition("\n")[0]

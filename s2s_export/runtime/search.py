@@ -1,62 +1,41 @@
 """The one search. Greedy decoding is a beam of 1."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from s2s_export.runtime.backend import Backend, Candidates, Floats, Ids
+from s2s_export.runtime.backend import Backend, Decoding, Trail
 from s2s_export.runtime.batching import pad
-from s2s_export.runtime.beam import HELD, advance, is_live
+from s2s_export.runtime.beam import advance, hold_stopped, holding_pattern, is_live
+from s2s_export.runtime.hypotheses import Ending, History, Hypothesis
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.text.tokenizers import END, START
-
-
-class Hypothesis(NamedTuple):
-    ids: list[int]
-    """With the end token last, unless the cap came first."""
-    log_probs: list[float]
-    score: float
-    attention: list[Floats]
-
-    @property
-    def truncated(self) -> bool:
-        return self.ids[-1] != END
-
-
-class _Ending(NamedTuple):
-    """Where a hypothesis stopped. Endings compare as their hypotheses rank."""
-
-    finished: bool
-    score: float
-    length: int
-    choice: int
-
-
-class _Step(NamedTuple):
-    candidates: Candidates
-    origins: Ids
-    """For each row, the choice that it continues: a flat index into the previous step's candidates."""
 
 
 def search(
     backend: Backend, sources: Sequence[Sequence[int]], caps: Sequence[int], options: DecodeOptions
 ) -> list[list[Hypothesis]]:
     """The n best hypotheses of each source, best first. Truncated ones rank below all finished ones."""
-    decoding = backend.encode(*pad(sources), options.attention)
-    lines = list(range(len(sources)))
-    rows = parents = choices = np.arange(len(sources))[:, None]
+    decoding = backend.encode(*pad(sources), options)
+    trail = decoding.search_alone(options.beam_size, caps[0]) if len(sources) == 1 else None
+    history, endings = _run_steps(decoding, caps, options) if trail is None else _read_trail(trail, options)
+    return [[history.trace(end) for end in sorted(ends, reverse=True)[: options.n_best]] for ends in endings]
+
+
+def _run_steps(
+    decoding: Decoding, caps: Sequence[int], options: DecodeOptions
+) -> tuple[History, list[list[Ending]]]:
+    lines = list(range(len(caps)))
+    rows = parents = np.arange(len(caps))[:, None]
     tokens = np.full(rows.shape, START)
     scores = np.zeros(rows.shape, np.float32)
-    hold = np.full(options.beam_size, -HELD, np.float32)
-    hold[0] = HELD
-    endings: list[list[_Ending]] = [[] for _ in sources]
-    steps: list[_Step] = []
+    hold = holding_pattern(options.beam_size)
+    endings: list[list[Ending]] = [[] for _ in caps]
+    steps, origins, earlier_candidates = [], [rows], 0
     lowest_cap = min(caps)
 
     while True:
-        candidates = decoding.step(tokens, parents, options.beam_size)
-        steps.append(_Step(candidates, choices))
+        steps.append(candidates := decoding.step(tokens, parents, options.beam_size))
         choices, tokens, scores = advance(np, scores, *candidates[:2], rows, hold, options.beam_size)
 
         length = len(steps)
@@ -64,23 +43,41 @@ def search(
         if length >= lowest_cap:
             stops |= np.array([[caps[line] <= length] for line in lines])
         if np.count_nonzero(stops):
-            stops &= is_live(np, scores)
-            divisor = length**options.length_penalty
-            for index in np.flatnonzero(stops).tolist():
-                ending = tokens.item(index) == END, scores.item(index) / divisor, length, choices.item(index)
-                endings[lines[index // stops.shape[1]]].append(_Ending(*ending))
-            scores[stops] = HELD
-            going = is_live(np, scores).any(axis=1).tolist()
+            for place in (stops & is_live(scores)).ravel().nonzero()[0].tolist():
+                found = tokens.item(place), scores.item(place), earlier_candidates + choices.item(place)
+                endings[lines[place // stops.shape[1]]].append(_ending(*found, length, options))
+            scores = hold_stopped(np, scores, stops)
+            going = is_live(scores).any(axis=1).tolist()
             if not any(going):
-                break
+                return History.join(steps, origins), endings
             if not all(going):
                 kept, holes, movers = _fill_holes(going)
                 decoding.shrink(len(kept), holes, movers)
-                lines, rows = [lines[row] for row in kept], rows[: len(kept)]
-                choices, tokens, scores = choices[kept], tokens[kept], scores[kept]
+                lines, rows, picked = [lines[row] for row in kept], rows[: len(kept)], np.array(kept)
+                choices, tokens, scores = choices[picked], tokens[picked], scores[picked]
         parents = choices // candidates.tokens.shape[2]
+        origins.append(choices + earlier_candidates)
+        earlier_candidates += candidates.tokens.size
 
-    return [[_trace(steps, end) for end in sorted(ends, reverse=True)[: options.n_best]] for ends in endings]
+
+def _read_trail(trail: Trail, options: DecodeOptions) -> tuple[History, list[list[Ending]]]:
+    beam, step_candidates = options.beam_size, trail.candidates.tokens[0].size
+    choices = [
+        choice + place // beam * step_candidates
+        for place, choice in enumerate(trail.choices.ravel().tolist())
+    ]
+    places = enumerate(zip(trail.tokens.ravel().tolist(), trail.sums.ravel().tolist(), choices, strict=True))
+    last_step = len(choices) - beam  # whatever is still live there has met the cap
+    endings = [
+        _ending(token, total, choice, place // beam + 1, options)
+        for place, (token, total, choice) in places
+        if (token == END or place >= last_step) and is_live(total)
+    ]
+    return History(trail.candidates, [0] * beam + choices), [endings]
+
+
+def _ending(token: int, total: float, choice: int, length: int, options: DecodeOptions) -> Ending:
+    return Ending(token == END, options.score(total, length), length, choice)
 
 
 def _fill_holes(going: list[bool]) -> tuple[list[int], list[int], list[int]]:
@@ -91,17 +88,3 @@ def _fill_holes(going: list[bool]) -> tuple[list[int], list[int], list[int]]:
     for hole, mover in zip(holes, movers, strict=True):
         kept[hole] = mover
     return kept, holes, movers
-
-
-def _trace(steps: list[_Step], ending: _Ending) -> Hypothesis:
-    """Only the winners are read back, so no step has to copy prefixes."""
-    ids, log_probs, attention = [], [], []
-    choice = ending.choice
-    for (step_log_probs, step_tokens, weights), origins in steps[ending.length - 1 :: -1]:
-        ids.append(step_tokens.item(choice))
-        log_probs.append(step_log_probs.item(choice))
-        row = choice // step_tokens.shape[2]
-        if weights is not None:
-            attention.append(weights[divmod(row, weights.shape[1])])
-        choice = origins.item(row)
-    return Hypothesis(ids[::-1], log_probs[::-1], ending.score, attention[::-1])

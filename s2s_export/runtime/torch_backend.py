@@ -1,16 +1,16 @@
 """The graphs in PyTorch: a bundle's TorchScript archives, or the eager modules that they were made from."""
 
 import warnings
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import TORCHSCRIPT_GRAPHS
-from s2s_export.errors import DeviceError
-from s2s_export.runtime.backend import Candidates, Ids
+from s2s_export.errors import DeviceError, OutOfMemoryError
+from s2s_export.runtime.backend import Candidates, Ids, TokenCounts, token_counts
 from s2s_export.runtime.devices import parse_gpu
 from s2s_export.runtime.graph_backend import GraphBackend, Memory
 
@@ -19,14 +19,14 @@ MEMORY_NAMES = ("keys", "values", "mask")
 
 class TorchBackend(GraphBackend):
     def __init__(
-        self, encoder: Callable[..., Any], step: Callable[..., Any], allowed: int, device: torch.device
+        self, encoder: Callable[..., Any], step: Callable[..., Any], counts: TokenCounts, device: torch.device
     ):
-        super().__init__(allowed)
+        super().__init__(counts)
         self._encoder, self._step, self._device = encoder, step, device
 
     @torch.no_grad()
     def run_encoder(self, source: Ids, lengths: Ids) -> tuple[torch.Tensor, Memory]:
-        with _without_cudnn(self._device):
+        with _without_cudnn(self._device), _naming_full_memory():
             state, memory = self._encoder(self._put(source), self._put(lengths))
         return state, dict(zip(MEMORY_NAMES, memory, strict=False))  # none without attention
 
@@ -35,8 +35,9 @@ class TorchBackend(GraphBackend):
         self, tokens: Ids, parents: Ids, count: int, state: torch.Tensor, memory: Memory, attention: bool
     ) -> tuple[torch.Tensor, Candidates]:
         # The profiling executor would recompile for each new shape, and ours change at most steps.
-        with torch.jit.optimized_execution(False):
-            inputs = self._put(tokens), self._put(parents), torch.tensor([count]), state, [*memory.values()]
+        with torch.jit.optimized_execution(False), _naming_full_memory():
+            wanted = torch.tensor([self.counts.limit(count)])
+            inputs = self._put(tokens), self._put(parents), wanted, state, [*memory.values()]
             state, *candidates = self._step(*inputs)
         return state, Candidates(*(tensor.cpu().numpy() for tensor in candidates[: 2 + attention]))
 
@@ -47,6 +48,16 @@ class TorchBackend(GraphBackend):
 def _without_cudnn(device: torch.device) -> Any:
     """cuDNN's RNNs use TF32, too coarse for exact results, and warn about a loaded archive's weights."""
     return torch.backends.cudnn.flags(enabled=False) if device.type == "cuda" else nullcontext()
+
+
+@contextmanager
+def _naming_full_memory() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # TorchScript passes on no narrower type
+        if "out of memory" in str(error):
+            raise OutOfMemoryError("CUDA out of memory") from None
+        raise
 
 
 def torch_device(name: str) -> torch.device:
@@ -66,4 +77,4 @@ def open_torchscript(bundle: Bundle, device: torch.device, threads: int | None) 
         torch.set_num_threads(threads)
     with warnings.catch_warnings(action="ignore"):  # torch.jit warns that it is deprecated
         encoder, step = (torch.jit.load(bundle.path(name), device) for name in TORCHSCRIPT_GRAPHS)
-    return TorchBackend(encoder, step, len(bundle.target) - len(bundle.spec.banned_ids), device)
+    return TorchBackend(encoder, step, token_counts(bundle), device)

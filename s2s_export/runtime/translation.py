@@ -18,3 +18,5 @@ class Translation:
     """[token, source token], in reading order. This and source_tokens need attention=True."""
     alternatives: tuple["Translation", ...] = ()
     """The next best, in order, when n_best is above 1."""
+    error: str | None = None
+    """With keep_going, the limit that the line is past. Its text is then empty."""

@@ -1,21 +1,22 @@
 """The public face of the runtime."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import FORMATS, Format
-from s2s_export.errors import BundleError, DeviceError, InputError, OptionError, needs_extra
-from s2s_export.runtime.backend import Backend
-from s2s_export.runtime.devices import parse_gpu, usable_cores
+from s2s_export.errors import InputError, OptionError
+from s2s_export.runtime.engines import open_engine
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.translation import Translation
 
-_STREAM_WINDOW = 2048  # enough lines to sort into even batches
+T = TypeVar("T")
+
+_STREAM_WINDOW, _LINES_PER_WORKER = 2048, 1024  # enough lines to sort into even batches
 
 
 class Translator:
@@ -37,21 +38,15 @@ class Translator:
             raise OptionError(f"backend must be onnx or torchscript, not {backend!r}")
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise OptionError(f"threads must be a whole number of at least 1, not {threads!r}")
-        self.bundle = bundle = Bundle(path)
-        if backend not in bundle.manifest.formats:
-            raise BundleError(
-                f"{bundle.folder} has no {backend} graphs: use the {bundle.manifest.formats[0]} backend, "
-                f"or export it with --format {backend}"
-            )
-        int8 = backend == "onnx" and not exact and bundle.manifest.runs_int8
-        if backend == "onnx":
-            graphs, self.device = _open_onnx(bundle, device, int8)
-            workers = (threads or usable_cores()) if self.device == "cpu" else 1
-        else:
-            graphs, self.device = _open_torchscript(bundle, device, threads)
-            workers = 1  # PyTorch has threads of its own
-        self.exact = not (int8 and self.device == "cpu")
-        self.pipeline = Pipeline(bundle.spec, bundle.source, bundle.target, graphs, workers)
+        self.bundle = Bundle(path)
+        self._backend, self._threads = backend, threads
+        self.pipeline, self.device, self.exact = open_engine(self.bundle, backend, device, exact, threads)
+
+    @cached_property
+    def _exact_pipeline(self) -> Pipeline:
+        if self.exact:
+            return self.pipeline
+        return open_engine(self.bundle, self._backend, self.device, True, self._threads).pipeline
 
     def translate(self, text: str, options: DecodeOptions = DEFAULT_OPTIONS, **changes: Any) -> Translation:
         return self.pipeline.translate([text], options.changed(changes))[0]
@@ -65,35 +60,42 @@ class Translator:
         self, lines: Iterable[str], options: DecodeOptions = DEFAULT_OPTIONS, **changes: Any
     ) -> Iterator[Translation]:
         """Lazy and in input order. It reads a bounded number of lines ahead."""
-        if isinstance(lines, str | bytes):
-            raise InputError("lines must be a list of strings; for one string, call translate")
-        return self._stream(iter(lines), options.changed(changes))
+        options = options.changed(changes)
+        self.pipeline.check(options)
+        return (
+            translation
+            for number, window in self.windows(_listed(lines, "lines"))
+            for translation in self.pipeline.translate(window, options, number)
+        )
 
-    def _stream(self, lines: Iterator[str], options: DecodeOptions) -> Iterator[Translation]:
+    def score(
+        self,
+        sources: Iterable[str],
+        targets: Iterable[str],
+        options: DecodeOptions = DEFAULT_OPTIONS,
+        **changes: Any,
+    ) -> list[Translation]:
+        """Each target as a translation of its source, with the exact model's score and log-probabilities."""
+        options = options.changed(changes)
+        sources, targets = list(_listed(sources, "sources")), list(_listed(targets, "targets"))
+        if len(sources) != len(targets):
+            raise InputError(f"the sides differ in length: {len(sources)} sources, {len(targets)} targets")
+        return self._exact_pipeline.score(sources, targets, options)
+
+    def windows(self, lines: Iterator[T]) -> Iterator[tuple[int, list[T]]]:
+        """Runs of lines that keep all workers busy, each with the number of its first line."""
         number = 1
         while window := list(islice(lines, _STREAM_WINDOW)):
-            yield from self.pipeline.translate(window, options, number)
+            if len(window) == _STREAM_WINDOW:
+                wanted = _LINES_PER_WORKER * self.pipeline.workers.count(len(window))
+                window += islice(lines, max(0, wanted - len(window)))
+            yield number, window
             number += len(window)
 
 
-def _open_onnx(bundle: Bundle, device: str, int8: bool) -> tuple[Backend, str]:
-    from s2s_export.runtime.onnx_backend import open_onnx
-    from s2s_export.runtime.ort import has_gpu
-
-    gpu = parse_gpu(device)
-    if gpu is not None and (device != "auto" or has_gpu()):
-        try:
-            return open_onnx(bundle, int8=False, gpu=gpu), f"cuda:{gpu}"  # int8 has no CUDA kernels
-        except DeviceError as error:
-            if device != "auto":
-                raise
-            warnings.warn(f"using the CPU, as {error}", stacklevel=3)
-    return open_onnx(bundle, int8), "cpu"
-
-
-def _open_torchscript(bundle: Bundle, device: str, threads: int | None) -> tuple[Backend, str]:
-    with needs_extra("train"):
-        from s2s_export.runtime.torch_backend import open_torchscript, torch_device
-
-    place = torch_device(device)
-    return open_torchscript(bundle, place, threads), str(place)
+def _listed(lines: Iterable[str], name: str) -> Iterator[str]:
+    if isinstance(lines, str | bytes) or not isinstance(lines, Iterable):
+        raise InputError(
+            f"{name} must be a list of strings, not {type(lines).__name__}; translate takes one string"
+        )
+    return iter(lines)

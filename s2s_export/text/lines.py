@@ -12,25 +12,29 @@ import webencodings
 from s2s_export.errors import InputError, OptionError
 
 MAX_LINE_CHARACTERS = 100_000
+_CUT_CHARACTERS = MAX_LINE_CHARACTERS + 2  # still too long without a last CR
 _BLOCK_BYTES = 1 << 18
 
 
-def read_lines(path: Path, encoding: str = "utf-8") -> list[str]:
-    return [line for block in read_file_blocks(path, encoding) for line in block]
+def read_lines(path: Path, encoding: str = "utf-8", cut_long: bool = False) -> list[str]:
+    return [line for block in read_file_blocks(path, encoding, cut_long) for line in block]
 
 
-def read_file_blocks(path: Path, encoding: str = "utf-8") -> Iterator[list[str]]:
+def read_file_blocks(path: Path, encoding: str = "utf-8", cut_long: bool = False) -> Iterator[list[str]]:
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-            yield from read_blocks(stream, str(path), encoding)
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            yield from read_blocks(stream, str(path), encoding, cut_long)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def read_blocks(stream: BufferedIOBase, name: str, encoding: str = "utf-8") -> Iterator[list[str]]:
+def read_blocks(
+    stream: BufferedIOBase, name: str, encoding: str = "utf-8", cut_long: bool = False
+) -> Iterator[list[str]]:
     """Yields the lines that have arrived so far, so that a pipe is answered without waiting for more.
 
-    Only LF and CRLF end a line. A byte-order mark overrides `encoding`.
+    Only LF and CRLF end a line. A byte-order mark overrides `encoding`. With `cut_long`, a line past the
+    limit is not refused but cut just past it, for the caller to skip.
     """
     try:
         "".encode(encoding)
@@ -41,14 +45,14 @@ def read_blocks(stream: BufferedIOBase, name: str, encoding: str = "utf-8") -> I
     count, rest = 0, ""
     try:
         for text in webencodings.iter_decode(chunks, codec, errors="strict")[0]:
-            *lines, rest = (rest + text).split("\n")
+            *lines, rest = (rest + text).replace("\r\n", "\n").split("\n")
             if count == 0 and not lines and len(rest) > MAX_LINE_CHARACTERS:
                 _refuse_bare_carriage_returns(rest, name)
-            for number, line in enumerate([*lines, rest], count + 1):
-                _check_line(line, name, number)
-            count += len(lines)
+            for number, line in enumerate([*lines, rest.removesuffix("\r")], count + 1):
+                _check_line(line, name, number, cut_long)
+            count, rest = count + len(lines), rest[:_CUT_CHARACTERS]
             if lines:
-                yield [line.removesuffix("\r") for line in lines]
+                yield [line[:_CUT_CHARACTERS] for line in lines]
     except UnicodeDecodeError as error:
         number = count + error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
@@ -63,8 +67,8 @@ def read_blocks(stream: BufferedIOBase, name: str, encoding: str = "utf-8") -> I
         yield [rest.removesuffix("\r")]
 
 
-def _check_line(line: str, name: str, number: int) -> None:
-    if len(line) > MAX_LINE_CHARACTERS:
+def _check_line(line: str, name: str, number: int, cut_long: bool) -> None:
+    if len(line) > MAX_LINE_CHARACTERS and not cut_long:
         raise InputError(f"{name}, line {number}: longer than {MAX_LINE_CHARACTERS:,} characters")
     if "\0" in line:
         raise InputError(

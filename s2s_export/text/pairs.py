@@ -1,53 +1,77 @@
-"""Corpora: two parallel files, or one file of tab-separated pairs."""
+"""Corpora: two parallel files, or one table of pairs."""
 
 import logging
-import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
-from s2s_export.errors import InputError
-from s2s_export.text.lines import read_file_blocks, read_lines
+from s2s_export.errors import InputError, OptionError
+from s2s_export.text.lines import read_lines
+from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS
+from s2s_export.text.tables.columns import Columns, choose_pairs
+from s2s_export.text.tables.delimited import csv_rows, tab_rows
+from s2s_export.text.tables.json_lines import json_pairs
 
 log = logging.getLogger(__name__)
-
-_QUOTED = re.compile(r'"([^"]|"")*"')
 
 Pair = tuple[str, str]
 References = dict[str, list[str]]
 """Each source, with every target that it has."""
 
 
-def read_parallel(source: Path, target: Path, encoding: str = "utf-8") -> list[Pair]:
-    sources, targets = read_lines(source, encoding), read_lines(target, encoding)
-    if len(sources) != len(targets):
-        raise InputError(
-            f"the sides differ in length: {source} has {len(sources)} lines, {target} has {len(targets)}"
-        )
-    return list(zip(sources, targets, strict=True))
+@dataclass(frozen=True)
+class PairReader:
+    """Keeps empty and overlong pairs in their places, for the caller to skip or refuse."""
 
+    encoding: str = "utf-8"
+    columns: Columns | None = None
+    delimiter: str | None = None
 
-def read_tab_separated(path: Path, encoding: str = "utf-8") -> list[Pair]:
-    """Takes the first two columns. Quotation marks are text, unless every field is quoted."""
-    pairs: list[Pair] = []
-    for block in read_file_blocks(path, encoding):
-        for line in block:
-            source, tab, rest = line.partition("\t")
-            if not tab and line.strip():
-                raise InputError(f"{path}, line {len(pairs) + 1}: no tab between source and target")
-            pairs.append((source, rest.partition("\t")[0]))
-    if all(_QUOTED.fullmatch(field) for pair in pairs for field in pair if field.strip()):
-        return [
-            (source[1:-1].replace('""', '"'), target[1:-1].replace('""', '"')) for source, target in pairs
-        ]
-    return pairs
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '" \r\n'):
+            raise OptionError(f"--delimiter takes one mark, such as ';', not {self.delimiter!r}")
+        columns = self.columns
+        if columns and (
+            len(columns) != 2 or columns[0] == columns[1] or not all(c.strip("0") for c in columns)
+        ):
+            raise OptionError("--columns takes two names or two numbers from 1, as in de,en or 2,3")
+
+    def parallel(self, source: Path, target: Path) -> list[Pair]:
+        sources, targets = (read_lines(path, self.encoding, cut_long=True) for path in (source, target))
+        if len(sources) != len(targets):
+            raise InputError(
+                f"the sides differ in length: {source} has {len(sources)} lines, {target} has {len(targets)}"
+            )
+        return list(zip(sources, targets, strict=True))
+
+    def table(self, path: Path) -> list[Pair]:
+        kind, name = Path(path.name.lower().removesuffix(".gz")).suffix, str(path)
+        if kind in (".xlsx", ".xls", ".ods"):
+            raise InputError(f"{path} is a workbook: save it as CSV")
+        lines = read_lines(path, self.encoding, cut_long=True)
+        if kind in (".jsonl", ".ndjson", ".json"):
+            return json_pairs(lines, name, self.columns)
+        spreadsheet = kind == ".csv" or self.delimiter not in (None, "\t")
+        rows = csv_rows(lines, name, self.delimiter) if spreadsheet else tab_rows(lines, name)
+        del lines  # a large corpus is held twice at most
+        return choose_pairs(rows, name, self.columns, spreadsheet)
 
 
 def usable_pairs(pairs: list[Pair], part: str) -> list[Pair]:
-    kept = [pair for pair in pairs if pair[0].strip() and pair[1].strip()]
+    filled = [pair for pair in pairs if pair[0].strip() and pair[1].strip()]
+    kept = [pair for pair in filled if max(map(len, pair)) <= MAX_SENTENCE_CHARACTERS]
+    if len(filled) < len(pairs) and kept:
+        log.warning("Skipped %d %s pairs that are empty on a side.", len(pairs) - len(filled), part)
+    if len(kept) < len(filled):
+        limit = f"{MAX_SENTENCE_CHARACTERS:,}"
+        log.warning(
+            "Skipped %d %s pairs with more than %s characters on a side.",
+            len(filled) - len(kept),
+            part,
+            limit,
+        )
     if not kept:
-        raise InputError(f"the {part} data has no pairs with text on both sides")
-    if len(kept) < len(pairs):
-        log.warning("Skipped %d %s pairs that are empty on a side.", len(pairs) - len(kept), part)
+        raise InputError(f"the {part} data has no pairs with text on both sides, within the limits")
     return kept
 
 

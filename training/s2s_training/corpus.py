@@ -22,6 +22,8 @@ class Corpus:
     valid: list[Pair] | None = None
     test: list[Pair] | None = None
     provenance: Provenance = field(default_factory=Provenance)
+    language: str = ""
+    """The sources', where it is known."""
 
     def digest(self) -> str:
         digest = hashlib.sha256()

@@ -12,6 +12,7 @@ from s2s_export.bundle.stored import checksums_of
 from s2s_export.model.run import LEXICON, RUN_FORMAT, Run, RunRecord, save_validation
 from s2s_export.model.weights import load_tensors, save_tensors
 from s2s_export.text.pairs import Pair, group_references
+from s2s_export.text.sentences import split_sentences
 from s2s_export.text.tokenizers import UNKNOWN, Tokenizer, train_tokenizer
 from s2s_training.corpus import Corpus
 from s2s_training.examples import Examples
@@ -19,6 +20,8 @@ from s2s_training.lexicon import learn_lexicon, merge_lexicons
 from s2s_training.recipe import Recipe
 
 log = logging.getLogger(__name__)
+
+_SAMPLED_SOURCES, _PARAGRAPH_SHARE = 1000, 0.25
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,16 @@ def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, pa
         source, target = parent.source, parent.target
     splits = Splits.encode(corpus, source, target, recipe.training.max_length)
     writes_words = recipe.target.kind in ("spacy", "whitespace") and recipe.model.attention != "none"
+    language = recipe.source.language or corpus.language
     spec = ModelSpec(
-        recipe.source,
+        msgspec.structs.replace(recipe.source, language=language),
         recipe.target,
         msgspec.to_builtins(recipe.model),
         splits.train.length_cap(),
         copies_unknown=writes_words and bool(np.any(splits.train.target.ids == UNKNOWN)),
         metric=recipe.training.metric,
         provenance=msgspec.structs.replace(corpus.provenance, training_pairs=len(splits.train)),
+        knows_paragraphs=_mostly_paragraphs(splits.train.pairs, source, language),
     )
     source.save(folder, "source")
     target.save(folder, "target")
@@ -76,6 +81,12 @@ def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, pa
     return splits
 
 
+def _mostly_paragraphs(pairs: list[Pair], source: Tokenizer, language: str) -> bool:
+    sample = pairs[:: max(1, len(pairs) // _SAMPLED_SOURCES)]
+    several = [len(split_sentences(text, language, source.clean)) > 1 for text, _ in sample]
+    return bool(np.mean(several) > _PARAGRAPH_SHARE)
+
+
 def _with_inheritance(spec: ModelSpec, parent: ModelSpec) -> ModelSpec:
     before, now = parent.provenance, spec.provenance
     provenance = msgspec.structs.replace(
@@ -87,5 +98,6 @@ def _with_inheritance(spec: ModelSpec, parent: ModelSpec) -> ModelSpec:
         spec,
         length_cap=max(spec.length_cap, parent.length_cap, key=lambda cap: cap.ratio),
         copies_unknown=parent.copies_unknown,
+        knows_paragraphs=spec.knows_paragraphs or parent.knows_paragraphs,
         provenance=provenance,
     )

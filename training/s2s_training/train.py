@@ -41,13 +41,13 @@ def train(
 ) -> None:
     """Trains into `folder`, going on from where the same training stopped there, if it did."""
     config = recipe.training
-    fingerprint = _fingerprint(recipe, corpus, parent)
+    origin = [corpus.digest(), None if parent is None else RUN_FORMAT.stored_fields(parent.folder)]
     corpus = corpus.ready(recipe.source)
     splits = None
-    if cluster.leads and not _resumes(folder, fingerprint, overwrite):
+    if cluster.leads and not _resumes(folder, recipe, origin, overwrite):
         _check_replaceable(folder, overwrite, parent)
         with staged_folder(folder) as staging:
-            splits = start_run(staging, recipe, corpus, fingerprint, parent)
+            splits = start_run(staging, recipe, corpus, _fingerprint(recipe, origin), parent)
             _check_replaceable(folder, overwrite, parent)  # another training may have taken it meanwhile
 
     with _locked(folder) if cluster.leads else nullcontext(), cluster.shared(folder) as local:
@@ -69,16 +69,18 @@ def train(
             _finish(run, splits, config, cluster.device)
 
 
-def _fingerprint(recipe: Recipe, corpus: Corpus, parent: Run | None) -> str:
-    origin = None if parent is None else parent.record
-    return hashlib.sha256(msgspec.json.encode([recipe, corpus.digest(), origin])).hexdigest()
+def _fingerprint(recipe: object, origin: list[object]) -> str:
+    return hashlib.sha256(msgspec.json.encode([recipe, *origin])).hexdigest()
 
 
-def _resumes(folder: Path, fingerprint: str, overwrite: bool) -> bool:
+def _resumes(folder: Path, recipe: Recipe, origin: list[object], overwrite: bool) -> bool:
     """The same training is kept even with `overwrite`, which may be meant for its bundle."""
     if not RUN_FORMAT.is_in(folder):
         return False
-    same = RUN_FORMAT.read(folder).fingerprint == fingerprint
+    # By the recipe as it was stored, which lacks any key that a later release has added.
+    stored = RUN_FORMAT.stored_fields(folder)
+    same = stored.get("fingerprint") == _fingerprint(stored.get("recipe"), origin)
+    same = same and msgspec.convert(stored["recipe"], Recipe) == recipe
     if not same and not overwrite:
         raise OptionError(
             f"{folder} holds a run with other data or settings: name another folder, or pass --overwrite"

@@ -26,13 +26,34 @@ class Editor:
     def ops(self, outputs: int, op_type: str, *inputs: Any, **attributes: Any) -> list[ir.Value]:
         """An input that is not a value becomes a constant. "domain.Op" names another domain's operator."""
         domain, _, name = op_type.rpartition(".")
-        values = [
-            value if value is None or isinstance(value, ir.Value) else self._constant(value)
-            for value in inputs
-        ]
+        values = [None if value is None else self._value(value) for value in inputs]
         node = ir.node(name, values, attributes, domain=domain, num_outputs=outputs)
         self._graph.append(node)
         return list(node.outputs)
+
+    def inline(self, graph: ir.Graph, inputs: dict[str, Any]) -> dict[str, ir.Value]:
+        """Appends a copy of `graph` on the inputs of those names, and returns its outputs by name."""
+        graph = graph.clone()
+        given = {value: inputs[str(value.name)] for value in graph.inputs}
+        given |= {value: array_of(value) for value in graph.initializers.values()}
+        outputs = {str(value.name): value for value in graph.outputs}
+        nodes = list(graph)
+        graph.outputs.clear()
+        graph.remove(nodes)
+        for old, new in given.items():
+            if old.uses() or old in outputs.values():
+                value = self._value(new)
+                ir.convenience.replace_all_uses_with(old, value)
+                outputs = {name: value if output is old else output for name, output in outputs.items()}
+        for node in nodes:
+            node.name = None
+            for value in node.outputs:
+                value.name = None
+        self._graph.extend(nodes)
+        return outputs
+
+    def _value(self, content: Any) -> ir.Value:
+        return content if isinstance(content, ir.Value) else self._constant(content)
 
     def _constant(self, content: Any) -> ir.Value:
         tensor = ir.tensor(np.asarray(content, np.int64 if isinstance(content, list) else None, order="C"))

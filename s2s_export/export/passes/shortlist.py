@@ -4,7 +4,7 @@ import numpy as np
 import onnx_ir as ir
 
 from s2s_export.export.passes.editing import Editor, array_of, constant_input, input_of, producer_of, replace
-from s2s_export.export.passes.int8 import PRODUCT, quantize_weight
+from s2s_export.export.passes.int8 import quantize_weight
 
 
 def restrict_output(encoder: ir.Graph, step: ir.Graph, rest_weight: np.ndarray, rest_bias: float) -> None:
@@ -21,7 +21,11 @@ def restrict_output(encoder: ir.Graph, step: ir.Graph, rest_weight: np.ndarray, 
     bias = constant_input(banning, 1) + (0 if bias is None else bias)
     rest_levels, rest_scale = quantize_weight(rest_weight[:, None])
     weight, scales = np.hstack([weight, rest_levels]), np.append(scales, rest_scale)
-    bias = np.append(bias, rest_bias).astype(np.float32)
+    # With no zero point and no scaling in the product, ONNX Runtime multiplies one row without first
+    # repacking the columns, which is most of the work. So both move into the scales and the bias.
+    scales = scales * constant_input(product, 2)
+    offsets = float(constant_input(product, 4)) * weight.sum(0, dtype=np.float64) * scales
+    bias = (np.append(bias, rest_bias) - offsets).astype(np.float32)
 
     editor = Editor(encoder)
     shortlist = ir.val("shortlist", ir.DataType.INT64, ["batch", "shortlist"])
@@ -43,8 +47,8 @@ def restrict_output(encoder: ir.Graph, step: ir.Graph, rest_weight: np.ndarray, 
 
     editor = Editor(step)
     ids, weights, weight_scales, biases = step.inputs[-len(picked) :]
-    features, _, scale, _, zero = product.inputs[:5]
-    logits = editor.op("Add", editor.op(PRODUCT, features, weights, scale, weight_scales, zero), biases)
+    sums = editor.op("Cast", editor.op("MatMulInteger", product.inputs[0], weights), to=ir.DataType.FLOAT)
+    logits = editor.op("Add", editor.op("Mul", sums, weight_scales), biases)
     listed = editor.op("Slice", editor.op("LogSoftmax", logits), [0], [-1], [2])
     best, places = editor.ops(2, "TopK", listed, top.inputs[1])
     replace(top.outputs[0], best)

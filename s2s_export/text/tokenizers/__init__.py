@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+import msgspec
+
+from s2s_export.errors import BundleError
 from s2s_export.text.tokenizers.base import END, PAD, START, UNKNOWN, Tokenizer, TokenizerConfig
 from s2s_export.text.tokenizers.pieces import PieceTokenizer
 from s2s_export.text.tokenizers.spacy_words import SpacyTokenizer
@@ -34,4 +37,8 @@ def train_tokenizer(config: TokenizerConfig, lines: Sequence[str]) -> Tokenizer:
 def load_tokenizer(config: TokenizerConfig, side: str, read: Callable[[str], bytes]) -> Tokenizer:
     """`read` gives a file's bytes by its name."""
     kind = _KINDS[config.kind]
-    return kind(config, read(f"{side}.{kind.suffix}"))
+    name = f"{side}.{kind.suffix}"
+    try:
+        return kind(config, read(name))
+    except (RuntimeError, msgspec.DecodeError) as error:
+        raise BundleError(f"{name} is not a {config.kind} tokenizer: {error}") from error

@@ -80,18 +80,18 @@ class Tokenizer(ABC):
 
     def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
         """Ids in the order that the model reads. A blank line has none."""
-        encoded = self._ids([self._clean(line) for line in lines], threads)
+        encoded = self._ids([self.clean(line) for line in lines], threads)
         start, end = [START] * self.config.start_token, [END] * self.config.end_token
         return [start + self.in_reading_order(ids) + end if ids else ids for ids in encoded]
 
     def typed_words(self, line: str) -> tuple[list[int], list[str]]:
         """For each token in reading order: its place in `encode`'s ids, and its whole word as typed."""
-        words = self._typed_words(self._clean(line))
+        words = self._typed_words(self.clean(line))
         first = int(self.config.start_token)
         return self.in_reading_order([*range(first, first + len(words))]), words
 
     def typed_tokens(self, line: str) -> list[str]:
-        return self._typed_words(self._clean(line))
+        return self._typed_words(self.clean(line))
 
     def in_reading_order(self, items: list[T]) -> list[T]:
         return items[::-1] if self.config.reverse else items
@@ -101,7 +101,7 @@ class Tokenizer(ABC):
         text = self._join(tokens)
         return text if self.config.unicode_form == "none" else unicodedata.normalize("NFC", text)
 
-    def _clean(self, line: str) -> str:
+    def clean(self, line: str) -> str:
         if not line.isprintable():
             line = "".join(character for character in line if not self._is_noise(character))
         return self.config.clean(line)

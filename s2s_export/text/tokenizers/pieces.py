@@ -58,7 +58,7 @@ class PieceTokenizer(Tokenizer):
 
     def typed_tokens(self, line: str) -> list[str]:
         # Ids would not do: an unknown piece has its own text only here.
-        pieces: list[str] = self._processor.encode_as_pieces(self.config.fold_case(self._clean(line)))
+        pieces: list[str] = self._processor.encode_as_pieces(self.config.fold_case(self.clean(line)))
         return pieces
 
     def _ids(self, lines: list[str], threads: int) -> list[list[int]]:

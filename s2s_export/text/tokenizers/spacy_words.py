@@ -13,6 +13,7 @@ from s2s_export.text.tokenizers.base import TokenizerConfig
 from s2s_export.text.tokenizers.words import Vocabulary, WordTokenizer, commonest_tokens
 
 _LONG_RUN = re.compile(r"\S{100}")  # is broken up, as spaCy takes quadratic time over punctuation
+_MOST_REMEMBERED_WORDS = 50_000  # spaCy keeps every word that it meets, so it is built anew past this
 _QUOTE = '"'  # opens and closes in turn, so no habit of spacing describes it
 
 
@@ -60,7 +61,10 @@ class SpacyTokenizer(WordTokenizer):
         return splitter
 
     def _typed_words(self, line: str) -> list[str]:
-        return [token.text for token in _words(self._splitter, line)]
+        splitter = self._splitter
+        if len(splitter.vocab) > _MOST_REMEMBERED_WORDS:
+            vars(self).pop("_splitter", None)
+        return [token.text for token in _words(splitter, line)]
 
     def _join(self, tokens: list[str]) -> str:
         parts, attach, quoting = [], True, False

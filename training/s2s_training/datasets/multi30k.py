@@ -7,7 +7,7 @@ import pooch
 
 from s2s_export.bundle.spec import Provenance
 from s2s_export.errors import InputError
-from s2s_export.text.pairs import Pair, read_parallel
+from s2s_export.text.pairs import Pair, PairReader
 from s2s_training.corpus import Corpus
 
 URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/"
@@ -46,6 +46,6 @@ def load() -> Corpus:
             ) from error
 
     def part(stem: str) -> list[Pair]:
-        return read_parallel(fetch(f"{stem}.de.gz"), fetch(f"{stem}.en.gz"))
+        return PairReader().parallel(fetch(f"{stem}.de.gz"), fetch(f"{stem}.en.gz"))
 
-    return Corpus(part("train"), part("val"), part("test_2016_flickr"), PROVENANCE)
+    return Corpus(part("train"), part("val"), part("test_2016_flickr"), PROVENANCE, language="de")

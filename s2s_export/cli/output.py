@@ -1,0 +1,67 @@
+"""Where results go, and in what form."""
+
+import os
+import stat
+import sys
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+import msgspec
+
+from s2s_export.bundle.folder import Bundle
+from s2s_export.errors import OptionError
+from s2s_export.files import staged_file
+from s2s_export.runtime.translation import Translation
+
+
+def open_output(
+    path: Path | None, inputs: Iterable[Path | BinaryIO | None], bundle: Bundle
+) -> AbstractContextManager[BinaryIO]:
+    """`path`, whole or not at all, or else standard output. Neither may be something that is being read."""
+    refuse_overwriting(path or sys.stdout.buffer, [*inputs, *bundle.all_paths()])
+    return staged_file(path) if path else nullcontext(sys.stdout.buffer)
+
+
+def refuse_overwriting(output: Path | BinaryIO, inputs: Iterable[Path | BinaryIO | None]) -> None:
+    if (identity := _identity(output)) and identity in map(_identity, inputs):
+        name = output if isinstance(output, Path) else "standard output"
+        raise OptionError(f"{name} is also an input, which would be lost: name another output")
+
+
+def _identity(file: Path | BinaryIO | None) -> tuple[int, int] | None:
+    """Of a regular file, under whatever name or link."""
+    if file is not None:
+        with suppress(OSError):
+            found = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
+            return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
+    return None
+
+
+def as_json(source: str, best: Translation) -> bytes:
+    def fields(translation: Translation) -> dict[str, Any]:
+        values = {
+            name: getattr(translation, name) for name in translation.__slots__ if name != "alternatives"
+        }
+        return {name: value for name, value in values.items() if value is not None}
+
+    hypotheses = [fields(translation) for translation in (best, *best.alternatives)]
+    return (
+        msgspec.json.encode({"source": source.encode(errors="replace").decode(), "hypotheses": hypotheses})
+        + b"\n"
+    )
+
+
+def report_errors(translations: Iterable[Translation]) -> None:
+    for translation in translations:
+        if translation.error:
+            click.echo(f"s2s: skipped, as {translation.error}", err=True)
+
+
+def report_truncated(count: int, total: int) -> None:
+    if count:
+        click.echo(
+            f"s2s: {count:d} of {total} outputs were cut at their length cap; see --max-length", err=True
+        )

@@ -1,0 +1,1 @@
+"""ONNX Runtime's CUDA provider. docs/gpu.md gives the reasons for its shape."""

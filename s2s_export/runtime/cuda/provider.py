@@ -1,0 +1,68 @@
+"""Sessions and buffers on one GPU. Whatever stands in the way is an error that gives the mend."""
+
+import io
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import DTypeLike
+
+from s2s_export.errors import BundleError, DeviceError
+from s2s_export.runtime.cuda import driver
+from s2s_export.runtime.ort import ONLY_FATAL_LOGS, Session, first_line, open_session
+
+CUDA = "CUDAExecutionProvider"
+_FIRST_SAFE_CAPTURE = (1, 32)  # some earlier releases free host memory that a captured Split or Concat reads
+
+Buffer = Any
+
+
+class Gpu:
+    kind = "cuda"
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        if CUDA not in onnxruntime.get_available_providers():
+            raise DeviceError(
+                "this ONNX Runtime has no CUDA: uninstall onnxruntime and install onnxruntime-gpu"
+            )
+        count = driver.gpu_count()
+        if count is None:
+            raise DeviceError(
+                f"cannot use cuda:{index}, as there is no NVIDIA driver: install one, or use the cpu device"
+            )
+        if index >= count:
+            raise DeviceError(
+                f"cannot use cuda:{index}, as the driver finds {count} GPUs, numbered from 0: "
+                "check nvidia-smi and CUDA_VISIBLE_DEVICES"
+            )
+        onnxruntime.set_default_logger_severity(ONLY_FATAL_LOGS)  # providers do not log through the session
+        with redirect_stdout(io.StringIO()):  # it prints its failures, which would land among translations
+            onnxruntime.preload_dlls()
+
+    @property
+    def can_capture(self) -> bool:
+        return tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= _FIRST_SAFE_CAPTURE
+
+    def open(self, graph: Path, capture: bool = False) -> Session:
+        settings = {"device_id": self.index, "use_tf32": 0, "enable_cuda_graph": int(capture)}
+        try:
+            session = open_session(graph, accelerator=(CUDA, settings))
+        except BundleError as error:  # the file has passed its checksum, so the fault is the device's
+            raise self.failure(error.__cause__) from error
+        if CUDA not in session.get_providers():  # a provider's failure to load is only logged
+            raise self.failure("its provider did not load")
+        return session
+
+    def allocate(self, shape: tuple[int, ...], dtype: DTypeLike) -> Buffer:
+        return onnxruntime.OrtValue.ortvalue_from_shape_and_type(
+            shape, np.dtype(dtype).type, self.kind, self.index
+        )
+
+    def failure(self, cause: object) -> DeviceError:
+        return DeviceError(
+            f"ONNX Runtime cannot use cuda:{self.index} ({first_line(cause)}): it needs the CUDA and cuDNN "
+            'libraries that pip install ".[cuda]" brings, and a driver that is new enough for them'
+        )

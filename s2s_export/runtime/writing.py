@@ -1,0 +1,98 @@
+"""Hypotheses to Translations."""
+
+import math
+from dataclasses import replace
+from itertools import accumulate, chain
+from statistics import fmean
+
+import numpy as np
+
+from s2s_export.runtime.backend import Model
+from s2s_export.runtime.hypotheses import Hypothesis
+from s2s_export.runtime.options import DecodeOptions
+from s2s_export.runtime.translation import Translation
+from s2s_export.text.tokenizers import UNKNOWN
+
+_BLANK = Translation("")
+_WIDE_STOPS = tuple("。！？」』")  # take no space after them
+
+
+def write_best(
+    model: Model, sentence: str, hypotheses: list[Hypothesis], options: DecodeOptions
+) -> Translation:
+    if not hypotheses:
+        return _BLANK
+    return _ranked(
+        [_write(model, sentence, found, options, model.spec.copies_unknown) for found in hypotheses]
+    )
+
+
+def write_scored(
+    model: Model, source: str, target: str, found: Hypothesis | None, options: DecodeOptions
+) -> Translation:
+    """Nothing is `found` for a blank source, whose only translation is a blank."""
+    if found is None:
+        return Translation(target, -math.inf if model.target.clean(target) else 0.0)
+    return replace(_write(model, source, found, options, copies=False), text=target)
+
+
+def _write(
+    model: Model, sentence: str, hypothesis: Hypothesis, options: DecodeOptions, copies: bool
+) -> Translation:
+    length = len(hypothesis.ids) - (not hypothesis.truncated)
+    ordered = model.target.in_reading_order
+    ids = ordered(hypothesis.ids[:length])
+    tokens = [model.target.tokens[id_] for id_ in ids]
+    source_tokens = rows = None
+    if options.attention or (copies and UNKNOWN in ids):
+        weights = ordered(list(hypothesis.attention[:length]))
+        positions, words = model.source.typed_words(sentence)
+        for index in np.flatnonzero(np.equal(ids, UNKNOWN) & copies):
+            tokens[index] = words[weights[index][positions].argmax()]
+        if options.attention:
+            source_tokens = tuple(model.source.typed_tokens(sentence))
+            rows = tuple(tuple(row[positions].tolist()) for row in weights)
+    log_probs = (*ordered(hypothesis.log_probs[:length]), *hypothesis.log_probs[length:])
+    text = model.target.join(tokens)
+    return Translation(
+        text, hypothesis.score, tuple(tokens), log_probs, hypothesis.truncated, source_tokens, rows
+    )
+
+
+def join_sentences(sentences: list[Translation]) -> Translation:
+    """A line's k-th best joins each sentence's k-th best, or its last."""
+    if len(sentences) == 1:
+        return sentences[0]
+    lists = [(best, *best.alternatives) for best in sentences]
+    ranks = range(max(map(len, lists)))
+    return _ranked([_join([found[min(rank, len(found) - 1)] for found in lists]) for rank in ranks])
+
+
+def _ranked(translations: list[Translation]) -> Translation:
+    best, *others = translations
+    return replace(best, alternatives=tuple(others)) if others else best
+
+
+def _join(parts: list[Translation]) -> Translation:
+    truncated = any(part.truncated for part in parts)
+    log_probs = [value for part in parts for value in part.log_probs[: len(part.tokens)]]
+    ends = sum(value for part in parts for value in part.log_probs[len(part.tokens) :])
+    joined = Translation(
+        "".join(
+            part.text + " " * (not part.text.endswith(_WIDE_STOPS)) for part in parts if part.text
+        ).rstrip(" "),
+        fmean(part.score for part in parts),
+        tuple(chain.from_iterable(part.tokens for part in parts)),
+        (*log_probs, *[ends] * (not truncated)),
+        truncated,
+    )
+    if parts[0].attention is None:
+        return joined
+    source_tokens = tuple(chain.from_iterable(part.source_tokens or () for part in parts))
+    starts = accumulate((len(part.source_tokens or ()) for part in parts), initial=0)
+    attention = tuple(
+        ((0.0,) * start + row + (0.0,) * (len(source_tokens) - start - len(row)))
+        for part, start in zip(parts, starts, strict=False)
+        for row in part.attention or ()
+    )
+    return replace(joined, source_tokens=source_tokens, attention=attention)

@@ -1,0 +1,135 @@
+"""Which rows of a table are pairs, and which two columns."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+from s2s_export.errors import InputError
+from s2s_export.text.tables.delimited import Row
+
+log = logging.getLogger(__name__)
+
+Columns = tuple[str, str]
+"""The source's and the target's: each a name, or a number from 1."""
+
+_SOURCE_NAMES = {"source", "src", "input", "original", "word", "spelling", "grapheme", "graphemes"}
+_TARGET_NAMES = {
+    "target",
+    "tgt",
+    "trg",
+    "output",
+    "translation",
+    "reference",
+    "pronunciation",
+    "phonemes",
+    "ipa",
+}
+_LANGUAGES = set(
+    "ar arabic cs czech de german deutsch en english englisch es spanish español fr french français "  # noqa: SIM905
+    "hi hindi hu hungarian it italian ja japanese ko korean nl dutch pl polish pt portuguese ru russian "
+    "tr turkish uk ukrainian vi vietnamese zh chinese".split()
+)
+_LABEL = re.compile(r"[^\W\d][\w()/-]*(?: [\w()/-]+){0,2}")
+_MOST_TITLE_ROWS = 20
+_FEWEST_TELLING_ROWS = 3
+
+
+def choose_pairs(
+    rows: list[Row], name: str, columns: Columns | None, spreadsheet: bool
+) -> list[tuple[str, str]]:
+    """A `spreadsheet` is likely to have a header, so less makes its first row doubtful."""
+    top = [index for index, row in enumerate(rows[: _MOST_TITLE_ROWS + 1]) if row.filled > 1]
+    header = next((index for index in top if _is_header(rows[index].cells, columns)), None)
+    # Only titles and notes come before a header, and a full pair is neither.
+    if header is not None and (
+        header == top[0] or _is_named(columns) or _are_notes(rows, top[: top.index(header)], header)
+    ):
+        places = find_columns(rows[header].cells, name, columns)
+        chosen = [rows[header].cells[place].strip() for place in places if place < len(rows[header].cells)]
+        log.info("%s: line %d is a header; reading %s.", name, rows[header].number, " to ".join(chosen))
+        rows = rows[header + 1 :]
+    else:
+        places = find_columns(rows[top[0]].cells, name, columns) if columns and top else (0, 1)
+        if columns is None and top:
+            _refuse_doubts(rows[top[0] :], name, spreadsheet)
+
+    for row in rows:
+        if len(row.cells) <= max(places) and row.filled:
+            lacks = (
+                "no tab between source and target"
+                if max(places) == 1 and not spreadsheet
+                else f"no column {max(places) + 1}"
+            )
+            hint = "; for CSV, pass --delimiter" if row is rows[0] and not spreadsheet else ""
+            raise InputError(f"{name}, line {row.number}: {lacks}{hint}")
+    return [(row.cells[places[0]], row.cells[places[1]]) if row.filled else ("", "") for row in rows]
+
+
+def find_columns(
+    header: Sequence[str], name: str, columns: Columns | None, in_order: bool = True
+) -> tuple[int, int]:
+    """With `in_order`, two columns whose names say nothing are the source and then the target."""
+    names = [cell.strip().casefold() for cell in header]
+    listed = ", ".join(repr(cell.strip()[:40]) for cell in header if cell.strip())
+    if columns is None:
+        found = [
+            [place for place, cell in enumerate(names) if cell in role]
+            for role in (_SOURCE_NAMES, _TARGET_NAMES)
+        ]
+        if all(len(places) == 1 for places in found):
+            return found[0][0], found[1][0]
+        filled = [place for place, cell in enumerate(names) if cell]
+        if in_order and len(filled) == 2 and filled[1] not in found[0] and filled[0] not in found[1]:
+            return filled[0], filled[1]
+        raise InputError(f"{name}: which of {listed} are the source and target? Pass --columns SOURCE,TARGET")
+
+    def place(column: str) -> int:
+        if column.isdecimal():
+            return int(column) - 1
+        if (count := names.count(column.casefold())) != 1:
+            raise InputError(f"{name}: {count or 'no'} columns are named {column!r}, among {listed}")
+        return names.index(column.casefold())
+
+    return place(columns[0]), place(columns[1])
+
+
+def _is_named(columns: Columns | None) -> bool:
+    return columns is not None and not all(map(str.isdecimal, columns))
+
+
+def _is_header(cells: list[str], columns: Columns | None) -> bool:
+    names = {cell.strip().casefold() for cell in cells}
+    if columns is not None and _is_named(columns):
+        return all(column.isdecimal() or column.casefold() in names for column in columns)
+    return bool(names & _SOURCE_NAMES and names & _TARGET_NAMES) or len(names & _LANGUAGES) > 1
+
+
+def _are_notes(rows: list[Row], earlier: list[int], header: int) -> bool:
+    """Lines such as "Exported:, 3 May", set off from the table by an empty row."""
+    return (
+        all(rows[index].cells[0].rstrip().endswith(":") for index in earlier) or not rows[header - 1].filled
+    )
+
+
+def _refuse_doubts(rows: list[Row], name: str, spreadsheet: bool) -> None:
+    first, *others = (row for row in rows if row.filled > 1)
+    if first.filled > 2 and all(
+        row.cells[0].strip().isdecimal() or not row.cells[0].strip() for row in others or [first]
+    ):
+        raise InputError(f"{name}: its first column holds only numbers; name two, as in --columns 2,3")
+    if not all(_LABEL.fullmatch(cell.strip()) for cell in first.cells if cell.strip()):
+        return
+    if spreadsheet or (len(others) >= _FEWEST_TELLING_ROWS and _stands_out(first, others)):
+        labels = ",".join([cell.strip() for cell in first.cells if cell.strip()][:2])
+        raise InputError(
+            f"{name}, line {first.number}: this may be a header; pass --columns {labels!r} if it is, "
+            "or --columns 1,2 if it is a pair"
+        )
+
+
+def _stands_out(first: Row, others: list[Row]) -> bool:
+    """Labels above sentences, or one long word above spelled-out symbols."""
+    if not any(all(_LABEL.fullmatch(cell.strip()) for cell in row.cells[:2]) for row in others):
+        return True
+    symbols = (symbol for row in others for symbol in row.cells[1].split())
+    return max(map(len, first.cells[1].split()), default=0) > 2 * max(map(len, symbols), default=0)

@@ -1,0 +1,95 @@
+"""Paragraphs, and input past the limits."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from s2s_export import InputError, Translator
+from s2s_export.text.sentences import split_sentences
+from s2s_export.text.tokenizers import TokenizerConfig, spacy_words, train_tokenizer
+from samples import SEEDED, captions
+
+SENTENCES = captions(3)
+
+
+def test_a_paragraph_is_translated_sentence_by_sentence(fast):
+    whole = fast.translate(" ".join(SENTENCES), n_best=3, attention=True)
+    parts = fast.translate_batch(SENTENCES, n_best=3, attention=True)
+    assert whole.text == " ".join(part.text for part in parts)
+    assert whole.alternatives[1].text == " ".join(part.alternatives[1].text for part in parts)
+    assert whole.score == pytest.approx(np.mean([part.score for part in parts]))
+    assert len(whole.log_probs) == len(whole.tokens) + 1
+    assert sum(whole.log_probs) == pytest.approx(sum(sum(part.log_probs) for part in parts))
+    assert np.shape(whole.attention) == (len(whole.tokens), len(whole.source_tokens))
+    assert whole.attention[-1][-len(parts[-1].source_tokens) :] == parts[-1].attention[-1]
+    assert fast.translate(" ".join(SENTENCES), split_sentences=False).text != whole.text
+
+
+def test_a_paragraph_may_have_more_tokens_than_a_sentence(fast):
+    assert fast.translate("Ein Hund. " * 400, beam_size=1).text == " ".join(["A dog."] * 400)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Dr. Müller isst z. B. Äpfel am 3. Mai in St. Louis.",
+        "Dr.\u00a0Müller isst z.\u202fB. A\u0308pfel.",
+        "Ein Hund rennt. 🙂",
+        "... Ein Hund rennt!?",
+    ],
+)
+def test_one_sentence_stays_whole(fast, line):
+    assert fast.translate(line) == fast.translate(line, split_sentences=False)
+
+
+def test_a_bundle_for_words_never_splits(numbers):
+    translator, line = Translator(numbers / "bundle"), "Twelve. Nine hundred."
+    assert translator.translate(line) == translator.translate(line, split_sentences=False)
+
+
+@SEEDED
+@given(
+    st.lists(
+        st.sampled_from(["Ein", "hund", " ", ". ", "!", '"', "(", ")", "。", "z. B.", "3", "🙂"]), max_size=25
+    )
+)
+def test_splitting_loses_nothing(parts):
+    assert "".join(split_sentences("".join(parts), "de", str)) == "".join(parts)
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ("x" * 1_000_000, "100,000 characters"),
+        ("(" * 100_000, "20,000 characters"),
+        ("Hund " * 2000, "2,001 tokens"),
+    ],
+    ids=["line", "sentence", "tokens"],
+)
+def test_a_line_past_a_limit_is_named_or_marked(s2s, refused, fast, tmp_path, bad, cause):
+    lines = ["Ein Hund.", bad, "Eine Frau."]
+    (path := tmp_path / "lines").write_text("\n".join(lines))
+    assert all(words in refused("translate", "-i", path) for words in ("line 2", cause))
+    with pytest.raises(InputError, match=f"line 2 .*{cause}"):
+        fast.translate_batch(lines)
+
+    status, output, errors = s2s("translate", "-i", path, "--keep-going")
+    assert (status, output) == (0, "A dog.\n\nA woman.\n")
+    assert "line 2" in errors
+    records = map(
+        json.loads, s2s("translate", "-i", path, "--keep-going", "--format", "jsonl")[1].splitlines()
+    )
+    assert [cause in record["hypotheses"][0].get("error", "") for record in records] == [False, True, False]
+    scores = s2s("score", "--source", path, "--target", path, "--keep-going")[1].split("\n")
+    assert list(map(bool, scores)) == [True, False, True, False]
+
+
+def test_spacy_does_not_keep_every_word_that_it_meets(monkeypatch):
+    tokenizer = train_tokenizer(TokenizerConfig(kind="spacy", language="en"), ["a dog"])
+    monkeypatch.setattr(spacy_words, "_MOST_REMEMBERED_WORDS", limit := len(tokenizer._splitter.vocab) + 500)
+    encoded = tokenizer.encode([f"a w{number}" for number in range(900)])
+    assert encoded == [encoded[0]] * 900
+    assert len(tokenizer._splitter.vocab) <= limit

@@ -1,0 +1,146 @@
+"""Files of pairs, as people really have them."""
+
+import csv
+import gzip
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from s2s_export import InputError, OptionError
+from s2s_export.text.pairs import PairReader, usable_pairs
+from samples import SEEDED
+
+PAIRS = [
+    ("Ein Hund rennt.", "A dog runs."),
+    ('"Hallo", sagt er.', '"Hello," he says.'),
+    ("Äpfel; Birnen, Nüsse.", "Apples; pears, nuts."),
+    ("Sie liest.", "She reads."),
+]
+
+
+def sheet(rows, **dialect):
+    csv.writer(text := io.StringIO(), **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def tabbed(rows):
+    return "".join("\t".join(row) + "\n" for row in rows)
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+def read(folder, name, content, **settings):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return usable_pairs(PairReader(**settings).table(folder / name), "test")
+
+
+TITLED = [["My corpus, May", ""], ["", ""], ["German", "English"], *PAIRS[:2], ["", ""], *PAIRS[2:]]
+NUMBERED = [[str(number), *pair[::-1]] for number, pair in enumerate(PAIRS)]
+FORMS = {
+    "extra.txt": tabbed([*pair, "CC BY"] for pair in PAIRS),
+    "header.tsv": tabbed([["source", "target"], *PAIRS]),
+    "excel.txt": sheet(PAIRS, delimiter="\t").encode("utf-16"),
+    "comma.csv": sheet(PAIRS),
+    "semicolon.CSV": sheet(PAIRS, delimiter=";").encode("utf-8-sig"),
+    "declared.csv": "sep=|\n" + sheet(PAIRS, delimiter="|"),
+    "quoted.csv.gz": gzip.compress(sheet([["de", "en"], *PAIRS], quoting=csv.QUOTE_ALL).encode()),
+    "title.csv": sheet(TITLED, delimiter=";"),
+    "bare-title.csv": "My corpus\n\n" + sheet(TITLED[2:]),
+    "swapped.csv": sheet([["id", "Target", "Source"], *NUMBERED]),
+    "objects.jsonl": json_lines({"target": target, "source": source} for source, target in PAIRS),
+    "arrays.jsonl": json_lines(PAIRS) + "\n",
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_gives_the_clean_pairs(tmp_path, name):
+    assert read(tmp_path, name, FORMS[name]) == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause", "settings"),
+    [
+        (
+            "a.csv",
+            sheet([["Satz", "Übersetzung"], *PAIRS]),
+            "may be a header",
+            {"columns": ("satz", "Übersetzung")},
+        ),
+        ("a.tsv", tabbed([["Satz", "Übersetzung"], *PAIRS]), "may be a header", {"columns": ("Satz", "2")}),
+        ("a.tsv", tabbed(NUMBERED), "only numbers", {"columns": ("3", "2")}),
+        (
+            "a.csv",
+            sheet([["id", "en", "de"], *NUMBERED]),
+            "which of 'id', 'en', 'de'",
+            {"columns": ("de", "en")},
+        ),
+        ("a.txt", sheet(PAIRS), "line 1: no tab.*--delimiter", {"delimiter": ","}),
+        (
+            "a.jsonl",
+            json_lines({"translation": {"en": b, "de": a}} for a, b in PAIRS),
+            "which of",
+            {"columns": ("de", "en")},
+        ),
+    ],
+)
+def test_what_is_ambiguous_is_named_and_an_option_settles_it(tmp_path, name, content, cause, settings):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, name, content)
+    assert read(tmp_path, name, content, **settings) == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "Ja, gut.;Yes.\nNein.;No, no.\n", "both commas and semicolons"),
+        ("a.csv", "Ja.,Yes.\nNein.,No.\nJa, gut.,Fine.\n", "line 3: 3 fields"),
+        ("a.csv", 'Ja.,Yes.\n"Nein.,No.\nGut.,Fine.\n', "line 2: not valid CSV"),
+        ("a.tsv", "Wort\tLautschrift\nab\ta p\nan\ta n\nam\ta m\n", "may be a header"),
+        ("a.jsonl", '["a", "b"]\n["a", \n', "line 2: not one JSON"),
+        ("a.jsonl", '{"source": "a", "target": "b"}\n{"source": "a"}\n', "line 2: has no 'target'"),
+        ("a.jsonl", '["a", ["b"]]\n', "is list, not text"),
+        ("a.tsv", 'Ja.\tYes.\n"Na\tgut."\tFine.\nNein.\tNo.\n', "line 2: a quoted text holds a tab"),
+        ("a.xlsx", "PK", "save it as CSV"),
+    ],
+)
+def test_a_broken_table_names_its_cause(tmp_path, name, content, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, name, content)
+
+
+def test_a_word_list_has_no_header(tmp_path):
+    words = [("a", "a"), ("de", "d ə"), ("en", "ɑ̃"), ("source", "s u ʁ s"), ("mot", "m o")]
+    assert read(tmp_path, "words.tsv", tabbed(words)) == words
+
+
+@pytest.mark.parametrize("columns", [("1",), ("0", "1"), ("de", "de"), ("de", "")])
+def test_columns_are_two(columns):
+    with pytest.raises(OptionError, match="--columns"):
+        PairReader(columns=columns)
+
+
+def test_empty_and_overlong_pairs_are_skipped_as_pairs_and_counted(tmp_path, caplog):
+    (tmp_path / "de").write_text("eins\n\n" + "lang " * 200_000 + "\nvier\n")
+    (tmp_path / "en").write_text("one\ntwo\nthree\nfour\n")
+    pairs = usable_pairs(PairReader().parallel(tmp_path / "de", tmp_path / "en"), "validation")
+    assert pairs == [("eins", "one"), ("vier", "four")]
+    assert caplog.text.count("Skipped 1 validation pairs") == 2
+
+
+CELL = st.text('ab ,;"\n\\', min_size=1, max_size=6).map("x{}.".format)
+
+
+@SEEDED
+@given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=5), st.sampled_from(",;"))
+def test_any_sheet_comes_back(tmp_path_factory, pairs, delimiter):
+    folder, content = (
+        tmp_path_factory.mktemp("sheet"),
+        sheet([("source", "target"), *pairs], delimiter=delimiter),
+    )
+    assert read(folder, "a.csv", content, delimiter=delimiter) == pairs
+    assert read(folder, "a.csv", content) == pairs
