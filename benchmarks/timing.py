@@ -1,8 +1,11 @@
 """Timing that the benchmarks share."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 
@@ -12,7 +15,7 @@ class Rate(NamedTuple):
     highest: float
 
     def __str__(self) -> str:
-        return f"{self.median:,.0f} ({self.lowest:,.0f} to {self.highest:,.0f})"
+        return "{1:,.{0}f} ({2:,.{0}f} to {3:,.{0}f})".format(int(self.median < 30), *self)
 
 
 def rates_in_turns(work: dict[str, Callable[[], object]], items: int, rounds: int) -> dict[str, Rate]:
@@ -25,3 +28,37 @@ def rates_in_turns(work: dict[str, Callable[[], object]], items: int, rounds: in
             run()
             rates[name].append(items / (time.perf_counter() - start))
     return {name: Rate(statistics.median(found), min(found), max(found)) for name, found in rates.items()}
+
+
+def fastest(settings: dict[str, Callable[[list[str]], object]], lines: list[str]) -> str:
+    """A short heat for all settings, then a final on all lines for the best three."""
+    for sample, kept in [(lines[::4], 3), (lines, 1)]:
+        if len(settings) > kept:
+            for translate in settings.values():
+                translate(lines[:1])
+            rates = rates_in_turns(
+                {name: partial(go, sample) for name, go in settings.items()}, len(sample), 1
+            )
+            settings = {name: settings[name] for name in sorted(rates, key=rates.__getitem__)[-kept:]}
+    return next(iter(settings))
+
+
+def run_process(command: list[object]) -> float:
+    """Returns its peak memory in MB. A small parent starts it, as a child inherits its parent's peak."""
+    parent = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    peak = int(subprocess.check_output([sys.executable, "-Sc", parent, *map(str, command)]))
+    return peak / 1e6 if sys.platform == "darwin" else peak * 1024 / 1e6
+
+
+def table(title: str, *columns: str) -> None:
+    print(f"\n{title}\n")
+    row(*columns)
+    print("|---" * len(columns) + "|")
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

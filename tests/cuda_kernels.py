@@ -16,7 +16,7 @@ IN_A_CAPTURE = {
 IN_THE_ENCODER = IN_A_CAPTURE | {
     **dict.fromkeys(["LSTM", "GRU", "ReduceSum", "Div"], FLOATS),
     **dict.fromkeys(["Shape", "Concat", "Transpose", "Reshape", "Squeeze", "Unsqueeze", "Expand"], NUMBERS),
-    **dict.fromkeys(["Range", "Less"], frozenset([TensorProto.INT64])),
+    **dict.fromkeys(["Range", "Less", "ConstantOfShape"], frozenset([TensorProto.INT64])),
     "Cast": NUMBERS | {TensorProto.BOOL},
 }
 

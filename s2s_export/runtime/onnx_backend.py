@@ -79,9 +79,6 @@ def open_onnx(bundle: Bundle, int8: bool, threads: int | None) -> OnnxBackend:
     # A small model's products do not repay sharing out: its threads each take a batch instead.
     large = bundle.spec.architecture["decoder_size"] >= _LARGE_DECODER
     pool = (threads or usable_cores()) if large else 1
-    import os
-
-    pool = int(os.environ.get("POOL", pool))
     encoder, step = (open_session(bundle.path(name), pool) for name in (INT8_GRAPHS if int8 else ONNX_GRAPHS))
     shortlisted = int8 and bundle.manifest.int8 is not None and bundle.manifest.int8.shortlist is not None
     shortlist = Shortlist.load(bundle.path(SHORTLIST)) if shortlisted else None

@@ -33,8 +33,8 @@ def open_session(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = ONLY_FATAL_LOGS
-    # A pool that spun on after its run would compete with the next session's.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # A pool that spun between products would take cores from the other sessions and workers.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers: list[Any] = ["CPUExecutionProvider"]
     if accelerator is not None:
         providers.insert(0, accelerator)

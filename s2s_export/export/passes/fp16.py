@@ -27,6 +27,8 @@ def halve_precision(graph: ir.Graph) -> None:
                     node.replace_input_with(index, editor.op("Cast", value, to=_HALF))
             if node.op_type == "Cast" and node.attributes.get_int("to") == _FLOAT:
                 node.attributes["to"] = ir.AttrInt64("to", _HALF)
+            if node.op_type == "ConstantOfShape":  # the first fed vector, which is all zeros
+                node.attributes["value"] = ir.AttrTensor("value", ir.tensor([0], _HALF))
             for value in node.outputs:
                 _halve_type(value)
     for value in graph.inputs:

@@ -32,6 +32,11 @@ def quantize(model: ir.Model, ranges: Ranges) -> None:
     # Ranges are looked up first, since a product that feeds another takes a new name when it is replaced.
     for node, bounds in [(node, ranges[str(input_of(node, 0).name)]) for node in weight_products(graph)]:
         _quantize_product(editor, node, bounds)
+    for node in [
+        node for node in graph if node.op_type == "MatMul" and np.ndim(array_of(node.inputs[1])) == 1
+    ]:
+        # Additive attention's vector, which as a product would be padded to 16 columns.
+        replace(node.outputs[0], editor.op("ReduceSum", editor.op("Mul", *node.inputs), [-1], keepdims=0))
     for node in [node for node in graph if is_lookup(node)]:
         table = array_of(node.inputs[0])
         if table is not None and table.size >= _SMALLEST_TABLE:

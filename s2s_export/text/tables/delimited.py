@@ -36,7 +36,7 @@ def tab_rows(lines: list[str], name: str) -> list[Row]:
             if _QUOTED_TAB.search(lines[row.number - 1]):
                 raise InputError(f"{name}, line {row.number}: a quoted text holds a tab; make it a space")
         log.warning(
-            "%s: %d lines, from line %d, have more than the usual %d columns; check them for a tab in a text.",
+            "%s: %d lines, from line %d, have more than the usual %d columns; is there a tab in a text?",
             *(name, len(wider), wider[0].number, width),
         )
     marked = [cell for row in rows for cell in row.cells if '"' in cell]
