@@ -2,10 +2,12 @@
 
 import argparse
 import random
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from plain_lstm import PlainLstm
 from timing import rates_in_turns
 
@@ -22,7 +24,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("--source", "--target"):
         parser.add_argument(name, type=Path, required=True)
-    parser.add_argument("--batches", type=int, default=5)
+    parser.add_argument("--batches", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
 
@@ -37,11 +39,17 @@ def main() -> None:
     chosen = examples.batch_rows(config.batch_size, np.random.default_rng(0))[: arguments.batches]
     batches = [examples.batch(rows, cpu) for rows in chosen]
 
-    learner = Learner(Seq2Seq(recipe.model, len(source), len(target)), config, Cluster(cpu))
+    learners = {
+        name: Learner(Seq2Seq(recipe.model, len(source), len(target)), settings, Cluster(cpu))
+        for name, settings in {
+            "ours": config,
+            "ours, whole gradient": replace(config, thin_gradient=False),
+        }.items()
+    }
     plain = PlainLstm(len(source), len(target), recipe.model.source_embedding, recipe.model.encoder_size)
     optimizer = torch.optim.Adam(plain.parameters())
 
-    def train_ours() -> None:
+    def train_ours(learner: Learner) -> None:
         for step, batch in enumerate(batches):
             teacher = [random.random() < config.teacher_forcing for _ in batch.target.T]
             learner.learn(Lesson(step, batch, teacher, 1 / int((batch.target != PAD).sum())))
@@ -55,9 +63,13 @@ def main() -> None:
 
     random.seed(0)
     tokens = sum(int((batch.target != PAD).sum()) for batch in batches)
-    rates = rates_in_turns({"ours": train_ours, "plain": train_plain}, tokens, arguments.rounds)
+    rates = rates_in_turns(
+        {name: partial(train_ours, each) for name, each in learners.items()} | {"plain": train_plain},
+        tokens,
+        arguments.rounds,
+    )
     print(f"Vocabularies of {len(source):,} and {len(target):,}; {torch.get_num_threads()} threads")
-    for name, model in {"ours": learner.model, "plain": plain}.items():
+    for name, model in ({name: each.model for name, each in learners.items()} | {"plain": plain}).items():
         size, ratio = sum(p.numel() for p in model.parameters()), rates[name].median / rates["plain"].median
         print(f"{name}: {size:,} parameters, {rates[name]} target tokens a second, {ratio:.2f}x")
 

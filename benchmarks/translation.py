@@ -3,9 +3,12 @@
 import argparse
 import tempfile
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
+from statistics import median_low
 
 import command_line
+import features
 import shares
 from race import Job, ours, race
 
@@ -15,7 +18,7 @@ from s2s_export.runtime.devices import usable_cores
 from s2s_export.text.lines import read_lines
 from s2s_export.text.pairs import PairReader
 
-SECTIONS = ["ctranslate2", "processes", "shares", "eager", "marian", "g2p"]
+SECTIONS = ["ctranslate2", "processes", "shares", "features", "eager", "marian", "g2p"]
 
 
 def parse() -> argparse.Namespace:
@@ -81,6 +84,11 @@ def main(scratch: Path) -> None:
     if "shares" in wanted:
         shares.threads(fast, lines, rounds)
         shares.shares(fast, lines)
+    if "features" in wanted:
+        features.controls(fast, pairs, rounds)
+        features.glossary(fast, pairs)
+        features.commands(fast, arguments.source, arguments.target, scratch)
+        features.single_file(fast, scratch / "model.onnx", lines, rounds)
     if arguments.classic and "eager" in wanted:
         import peer_eager
 
@@ -96,8 +104,12 @@ def main(scratch: Path) -> None:
         from peer_marian import Marian, export_ours
 
         matched = Translator(export_ours(Bundle(arguments.classic), lines, scratch), device="cpu")
+        # Marian caps a batch by its longest line, so only lines of one length give equal outputs.
+        lengths = [len(ids) for ids in matched.pipeline.encode(lines)]
+        usual = median_low(lengths)
+        alike = list(islice(cycle(pair for pair, n in zip(pairs, lengths, strict=True) if n == usual), 192))
         marian = Marian(matched.bundle, scratch)
-        race("Against Marian", {"ours": matched}, marian.settings, jobs(pairs, "lines", 192, 20), rounds)
+        race("Against Marian", {"ours": matched}, marian.settings, jobs(alike, "lines", 192, 20), rounds)
     if arguments.g2p and "g2p" in wanted:
         bundle, words = arguments.g2p
         torchscript = Translator(bundle, device="cpu", backend="torchscript")

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from s2s_export.runtime.backend import Candidates
+from s2s_export.runtime.backend import EVERY_TOKEN, Candidates
 from s2s_export.text.tokenizers import END
 
 
@@ -34,6 +34,13 @@ class FakeDecoding:
 
     def step(self, tokens, parents, count):
         self.prefixes = [[*self.prefixes[p], t] for p, t in zip(parents.flat, tokens.flat, strict=True)]
+        if count == EVERY_TOKEN:
+            rows = [
+                self.model.log_probs(self.sources[row // tokens.shape[1]], prefix[1:])
+                for row, prefix in enumerate(self.prefixes)
+            ]
+            dense = np.array([[-np.inf] * END + [*row.values()] for row in rows], np.float32)
+            return Candidates(dense.reshape(*tokens.shape, -1), np.empty(0, np.int64))
         rows = []
         for row, prefix in enumerate(self.prefixes):
             log_probs = self.model.log_probs(self.sources[row // tokens.shape[1]], prefix[1:])

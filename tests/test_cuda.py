@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -41,7 +43,18 @@ def test_the_shipped_model_is_exact_as_torchscript_on_cuda(s2s, shipped_run, tmp
         Translator(tmp_path / "bundle", backend="torchscript", device="cuda:99")
 
 
-@pytest.mark.skipif(not gpu_count(), reason="ONNX Runtime finds no GPU")
+@pytest.mark.skipif(not gpu_count(), reason="the driver finds no GPU")
 def test_the_shipped_bundle_is_exact_on_onnx_runtime_s_cuda_provider(shipped_run):
     assert Translator(device="cuda").device == "cuda:0"
     require_parity(check_parity(Bundle(), Run.open(shipped_run), captions(200), "cuda"))
+
+
+@pytest.mark.skipif(not gpu_count(), reason="the driver finds no GPU")
+@pytest.mark.parametrize("exact", [True, False])
+def test_the_step_is_all_on_the_gpu_and_a_line_does_not_depend_on_its_batch(exact):
+    translator, lines = Translator(device="cuda", exact=exact), captions(100)
+    parts = translator.pipeline.backend.step.get_provider_graph_assignment_info()
+    assert {part.ep_name for part in parts} == {"CUDAExecutionProvider"}
+    with ThreadPoolExecutor(4) as pool:
+        alone = [found.text for found in pool.map(translator.translate, lines)]
+    assert alone == [found.text for found in translator.translate_batch(lines)]

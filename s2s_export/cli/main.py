@@ -12,7 +12,18 @@ import click
 
 from s2s_export.errors import S2SError
 
-_COMMANDS = ["train", "export", "verify", "translate", "score", "evaluate", "plot", "info", "import"]
+_COMMANDS = [
+    "train",
+    "export",
+    "verify",
+    "translate",
+    "score",
+    "evaluate",
+    "cluster",
+    "plot",
+    "info",
+    "import",
+]
 _INTERRUPTED = 130
 
 

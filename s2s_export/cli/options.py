@@ -16,9 +16,11 @@ from s2s_export.bundle.manifest import FORMATS
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.translator import Translator
 from s2s_export.text.lines import read_blocks
-from s2s_export.text.pairs import Pair, PairReader
+from s2s_export.text.pairs import Pair, PairReader, usable_pairs
 
 Command = Callable[..., Any]
+
+_UNPLACED = {"device": "cpu", "backend": "onnx", "threads": 1}
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -43,20 +45,40 @@ def _apply(options: Sequence[Command], command: Command) -> Command:
 
 
 def _flag(option: Field[Any]) -> Command:
-    name = option.name.replace("_", "-")
+    name, help = option.name.replace("_", "-"), option.metadata["help"]
     flag = f"--{name}/--no-{name}" if option.default is True else f"--{name}"
-    return click.option(
-        flag, default=option.default, is_flag=option.type is bool or None, help=option.metadata["help"]
-    )
+    special: dict[str, dict[str, Any]] = {
+        "prefix": {"callback": lambda _, __, text: typed_text(text), "show_default": False},
+        "banned_words": {"multiple": True, "callback": lambda _, __, words: [*map(typed_text, words)]},
+        "glossary": {
+            "default": None,
+            "type": FILE,
+            "callback": _read_glossary,
+            "help": f"{help} A file of pairs.",
+        },
+        "seed": {"type": int},
+    }
+    usual = {"default": option.default, "is_flag": option.type is bool or None, "help": help}
+    return click.option(flag, **usual | special.get(option.name, {}))
 
 
-def translator(only: Sequence[str] = (), exact: bool = False) -> Callable[[Command], Command]:
-    """Gives the command a `translator` and its decoding `options`: all of them, or `only` some."""
+def _read_glossary(context: click.Context, _: object, path: Path | None) -> list[Pair]:
+    context.meta["glossary"] = path  # which the output must not replace
+    return [] if path is None else usable_pairs(PairReader(columns=("1", "2")).table(path), "glossary")
+
+
+def translator(
+    only: Sequence[str] = (), exact: bool = False, placed: bool = True
+) -> Callable[[Command], Command]:
+    """Gives the command a `translator` and its decoding `options`: all of them, or `only` some.
+
+    Unless it is `placed`, it has no --device and no --threads.
+    """
     decoding = [option for option in fields(DecodeOptions) if not only or option.name in only]
+    threads = click.option("--threads", type=int, help="CPU threads; one for each core if not given.")
     running = [
-        device,
+        *[device, threads] * placed,
         click.option("--backend", type=click.Choice(["onnx", "torchscript"]), default="onnx"),
-        click.option("--threads", type=int, help="CPU threads; one for each core if not given."),
         click.option(
             "--exact", is_flag=True, hidden=exact, help="Give PyTorch's results, in place of the fast form's."
         ),
@@ -66,7 +88,7 @@ def translator(only: Sequence[str] = (), exact: bool = False) -> Callable[[Comma
         @functools.wraps(command)
         def wrapper(model: Path | None, **values: Any) -> Any:
             options = DecodeOptions(**{option.name: values.pop(option.name) for option in decoding})
-            settings = {name: values.pop(name) for name in ("device", "backend", "threads")}
+            settings = {name: values.pop(name, usual) for name, usual in _UNPLACED.items()}
             opened = Translator(model, exact=values.pop("exact") or exact, **settings)
             return command(translator=opened, options=options, **values)
 
@@ -76,8 +98,8 @@ def translator(only: Sequence[str] = (), exact: bool = False) -> Callable[[Comma
 
 
 def check_style(style: str, options: DecodeOptions) -> None:
-    if options.attention and style != "jsonl":
-        raise click.UsageError("--attention needs --format jsonl")
+    if (options.attention or options.alignments) and style != "jsonl":
+        raise click.UsageError("--attention and --alignments need --format jsonl")
 
 
 def pair_files(prefix: str, part: str) -> Callable[[Command], Command]:

@@ -17,7 +17,7 @@ from s2s_export.text.pairs import PairReader
 @shared.output
 @shared.style
 @shared.pair_reader
-@shared.translator(only=["length_penalty", "batch_size", "attention", "keep_going"], exact=True)
+@shared.translator(only=["length_penalty", "batch_size", "attention", "alignments", "keep_going"], exact=True)
 def command(
     output: Path | None,
     style: str,

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, cast
 
 import click
+from click.core import ParameterSource
 
 from s2s_export.cli import options as shared
 from s2s_export.cli.output import as_json, open_output, report_errors, report_truncated
+from s2s_export.runtime.checks import check_options, check_streaming
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.translation import Translation
 from s2s_export.runtime.translator import Translator
@@ -22,6 +24,7 @@ from s2s_export.text.lines import read_blocks, read_file_blocks
 @click.option("-i", "--input", "source", type=shared.FILE, help="Read this file, not standard input.")
 @shared.output
 @shared.style
+@click.option("--stream-tokens", is_flag=True, help="Decode greedily, and print text as it is produced.")
 @shared.encoding
 @shared.translator()
 def command(
@@ -29,6 +32,7 @@ def command(
     source: Path | None,
     output: Path | None,
     style: str,
+    stream_tokens: bool,
     encoding: str,
     translator: Translator,
     options: DecodeOptions,
@@ -37,6 +41,11 @@ def command(
     if text and source:
         raise click.UsageError("give TEXT or --input, not both")
     shared.check_style(style, options)
+    if stream_tokens:
+        if click.get_current_context().get_parameter_source("beam_size") is ParameterSource.DEFAULT:
+            options = options.changed({"beam_size": 1})
+        check_streaming(translator.bundle, options)
+    check_options(translator.bundle, options)
     stdin = None if text or source else sys.stdin.buffer
     blocks: Iterable[list[str]] = [[shared.typed_text(argument, encoding) for argument in text]]
     if source:
@@ -48,15 +57,39 @@ def command(
 
     write = as_json if style == "jsonl" else _as_text
     done = truncated = 0
-    with open_output(output, [source, stdin], translator.bundle) as stream:
+    with open_output(
+        output, [source, stdin, click.get_current_context().meta["glossary"]], translator.bundle
+    ) as stream:
         for lines in blocks:
-            translations = translator.pipeline.translate(lines, options, first_number=done + 1)
-            stream.write(b"".join(map(write, lines, translations)))
-            stream.flush()
+            if stream_tokens:
+                translations = [
+                    _print_growing(
+                        line, translator.pipeline.stream_tokens(line, options, number), style, stream
+                    )
+                    for number, line in enumerate(lines, done + 1)
+                ]
+            else:
+                translations = translator.pipeline.translate(lines, options, first_number=done + 1)
+                stream.write(b"".join(map(write, lines, translations)))
+                stream.flush()
             report_errors(translations)
             done += len(lines)
             truncated += sum(translation.truncated for translation in translations)
     report_truncated(truncated, done)
+
+
+def _print_growing(line: str, growing: Iterator[Translation], style: str, stream: BinaryIO) -> Translation:
+    """As JSON, an object after each token. As text, all but the last character, which may yet change."""
+    printed = 0
+    for translation in growing:
+        settled = translation.text[printed:-1]
+        stream.write(as_json(line, translation) if style == "jsonl" else settled.encode())
+        stream.flush()
+        printed += len(settled)
+    if style != "jsonl":
+        stream.write(translation.text[printed:].encode() + b"\n")
+        stream.flush()
+    return translation
 
 
 def _joined(blocks: Iterable[list[str]], translator: Translator) -> Iterator[list[str]]:

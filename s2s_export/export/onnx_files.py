@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx_ir as ir
 import torch
+from onnx_ir.passes import common
 
 from s2s_export.export.passes.editing import SMALL_TENSOR, Editor, producer_of, replace, tidy
 from s2s_export.model.weights import compact, save_tensors
@@ -40,13 +41,9 @@ def write_graphs(
 
     spans = _spans(folder / weights)
     for model, value, key, halved in uses:
-        assert value.dtype is not None
         if halved:
-            editor = Editor(model.graph)
-            widened = editor.op("Cast", None, to=value.dtype)
-            replace(value, widened)
-            producer_of(widened).replace_input_with(0, value)
-            value.type = ir.TensorType(ir.DataType.FLOAT16)
+            _widen_on_load(model.graph, value)
+        assert value.dtype is not None
         shape = ir.Shape(tensors[key].shape)
         value.const_value = ir.ExternalTensor(
             weights, *spans[key], value.dtype, shape=shape, name=str(value.name)
@@ -54,6 +51,27 @@ def write_graphs(
     for model, name in zip(models, names, strict=False):
         tidy(model)
         (folder / name).write_bytes(ir.to_proto(model).SerializeToString())
+
+
+def self_contained(model: ir.Model) -> bytes:
+    """With its weights inside it, in fp16 where that loses nothing."""
+    common.DeduplicateHashedInitializersPass()(model)
+    for value in list(model.graph.initializers.values()):
+        if value.const_value is not None and value.const_value.size > SMALL_TENSOR:
+            stored = compact(torch.tensor(value.const_value.numpy()))
+            if stored.dtype == torch.float16 and value.dtype == ir.DataType.FLOAT:
+                _widen_on_load(model.graph, value)
+                value.const_value = ir.tensor(stored.numpy())
+    tidy(model)
+    content: bytes = ir.to_proto(model).SerializeToString()
+    return content
+
+
+def _widen_on_load(graph: ir.Graph, value: ir.Value) -> None:
+    widened = Editor(graph).op("Cast", None, to=ir.DataType.FLOAT)
+    replace(value, widened)
+    producer_of(widened).replace_input_with(0, value)
+    value.type = ir.TensorType(ir.DataType.FLOAT16)
 
 
 def _spans(path: Path) -> dict[str, tuple[int, int]]:

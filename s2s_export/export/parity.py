@@ -50,7 +50,7 @@ def check_parity(
         raise ParityError(f"{bundle.folder} was not made from {run.folder}: tokens or models differ")
     model = run.best_model()
     reference = run.pipeline(model)
-    sources = _sources(run, reference, lines)
+    sources = sample_sources(run, reference, lines)
     translators = {
         str(name): Translator(bundle.folder, device=device, exact=True, backend=name)
         for name in formats or bundle.manifest.formats
@@ -102,7 +102,7 @@ def require_parity(results: list[Parity]) -> None:
             )
 
 
-def _sources(run: Run, reference: Pipeline, lines: list[str] | None) -> list[list[int]]:
+def sample_sources(run: Run, reference: Pipeline, lines: list[str] | None = None) -> list[list[int]]:
     """The given lines, or a sample of the validation lines, or generated ids where the run has none."""
     if lines is None:
         lines = list(run.validation())

@@ -51,7 +51,9 @@ def search_graph(step: ir.Model, beam_size: int, allowed: int, attention: bool) 
     trail = ["choices", "next_tokens", "sums", "log_probs", "candidates"] + ["attention"] * attention
     for name in ["going", *(f"next_{name}" for name in carried), *trail]:
         value = found[name]
-        if value.is_graph_output() or value.producer() is None:  # each output needs a node of its own
+        if value.is_graph_output() or value.producer() not in list(
+            body
+        ):  # each output needs a node of its own
             value = inner.op("Identity", value)
             value.type = found[name].type
         value.shape = None

@@ -1,11 +1,14 @@
 """From a Translator's settings to an open backend. Each library is imported only if it is chosen."""
 
 import warnings
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import FP16_GRAPHS, ONNX_GRAPHS, WEIGHTS, Format
 from s2s_export.errors import BundleError, DeviceError, needs_extra
+from s2s_export.runtime import forks
 from s2s_export.runtime.backend import token_counts
 from s2s_export.runtime.batching import GPU_LIMITS
 from s2s_export.runtime.cuda import driver
@@ -21,6 +24,16 @@ class Engine(NamedTuple):
 
 
 def open_engine(bundle: Bundle, backend: Format, device: str, exact: bool, threads: int | None) -> Engine:
+    """A fast form opens the exact graphs too, but only when something needs them."""
+    engine = _open(bundle, backend, device, exact, threads)
+    if engine.exact:
+        return engine
+    place = engine.device
+    on_demand = cache(lambda: _open(bundle, backend, place, True, threads).pipeline)
+    return engine._replace(pipeline=replace(engine.pipeline, exact=on_demand))
+
+
+def _open(bundle: Bundle, backend: Format, device: str, exact: bool, threads: int | None) -> Engine:
     if backend not in bundle.manifest.formats:
         raise BundleError(
             f"{bundle.folder} has no {backend} graphs: use the {bundle.manifest.formats[0]} backend, "
@@ -63,5 +76,7 @@ def _torchscript(bundle: Bundle, device: str, threads: int | None) -> Engine:
         from s2s_export.runtime.torch_backend import open_torchscript, torch_device
 
     place = torch_device(device)
+    if forks.is_forked():  # OpenMP hangs in a forked child that uses its parent's pool
+        threads = 1
     workers = Workers(1, GPU_LIMITS if place.type == "cuda" else None)  # PyTorch has threads of its own
     return Engine(Pipeline(bundle, open_torchscript(bundle, place, threads), workers), str(place), True)

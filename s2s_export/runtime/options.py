@@ -1,6 +1,7 @@
 """Decoding options. Each is declared here once, for Python and for the command line."""
 
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +10,7 @@ from s2s_export.errors import OptionError
 MAX_SOURCE_TOKENS = 1024
 MAX_OUTPUT_TOKENS = 4096
 MAX_BEAM_SIZE = 256
+MAX_TERMS, MAX_TERM_CHARACTERS = 100_000, 200
 
 
 def _option(default: Any, help: str, lowest: float = 0, highest: float = 1) -> Any:
@@ -20,32 +22,110 @@ class DecodeOptions:
     beam_size: int = _option(5, "Prefixes kept for each line; 1 is greedy.", 1, MAX_BEAM_SIZE)
     n_best: int = _option(1, "Translations returned for each line.", 1, MAX_BEAM_SIZE)
     length_penalty: float = _option(1.0, "A translation scores sum / length ** this.", 0, 10)
+    min_length: int = _option(0, "Fewest output tokens before the end token.", 0, MAX_OUTPUT_TOKENS - 1)
     max_length: int = _option(0, "Most output tokens; 0 follows the line's length.", 0, MAX_OUTPUT_TOKENS)
-    batch_size: int = _option(0, "Lines decoded together; 0 follows the beam size.", 0, 4096)
+
+    prefix: str = _option("", "Text that each translation begins with.", highest=MAX_OUTPUT_TOKENS)
+    banned_words: Sequence[str] = _option((), "A word or phrase never to write; may be repeated.")
+    no_repeat_ngram_size: int = _option(0, "No run of so many tokens comes twice.", 0, MAX_OUTPUT_TOKENS)
+    glossary: Mapping[str, str] | Sequence[tuple[str, str]] = _option((), "Source terms with their targets.")
+
+    sample: bool = _option(False, "Draw each token at random. The next three options imply this.")
+    top_k: int = _option(0, "Draw from so many likeliest tokens; 0 is all.", 0, 1_000_000)
+    top_p: float = _option(1.0, "Draw from the likeliest tokens that make up this probability.", 1e-6, 1)
+    temperature: float = _option(1.0, "Divides the log-probabilities before a draw.", 1e-3, 100)
+    seed: int | None = _option(None, "Makes a line's draws the same in any batch.", 0, 2**64 - 1)
+
     attention: bool = _option(False, "Also return the attention weights.")
+    alignments: bool = _option(False, "Also return each output word's source word.")
     split_sentences: bool = _option(True, "Translate a paragraph sentence by sentence.")
     keep_going: bool = _option(False, "Mark a line that is past a limit, and carry on.")
+    batch_size: int = _option(0, "Lines decoded together; 0 follows the beam size.", 0, 4096)
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value = getattr(self, option.name)
-            lowest, highest = option.metadata["range"]
-            kind, words = (Real, "a number") if option.type is float else (Integral, "a whole number")
-            if not isinstance(value, kind) or not lowest <= value <= highest:
-                wanted = "True or False" if option.type is bool else f"{words} from {lowest} to {highest}"
-                raise OptionError(f"{option.name} must be {wanted}, not {value!r}")
-        if self.n_best > self.beam_size:
-            raise OptionError(f"n_best ({self.n_best}) cannot exceed beam_size ({self.beam_size})")
+        self._settle(list(_FIELDS))
+
+    def changed(self, changes: Mapping[str, Any]) -> "DecodeOptions":
+        """As dataclasses.replace, but it checks only what changed: a single line waits for this."""
+        if not changes:
+            return self
+        if unknown := changes.keys() - _FIELDS.keys():
+            raise OptionError(f"unknown option {min(unknown)}: the options are {', '.join(_FIELDS)}")
+        copy = object.__new__(DecodeOptions)
+        vars(copy).update(vars(self), **changes)
+        copy._settle(changes)
+        return copy
+
+    @property
+    def samples(self) -> bool:
+        return self.sample or self.top_k > 0 or self.top_p < 1 or self.temperature != 1
+
+    @property
+    def vetoes(self) -> bool:
+        return bool(self.min_length or self.banned_words or self.no_repeat_ngram_size)
 
     def score(self, summed_log_probs: float, length: int) -> float:
         return float(summed_log_probs / length**self.length_penalty)
 
-    def changed(self, changes: dict[str, Any]) -> "DecodeOptions":
-        if not changes:
-            return self
-        if unknown := changes.keys() - vars(self).keys():
-            raise OptionError(f"unknown option {min(unknown)}: the options are {', '.join(vars(self))}")
-        return replace(self, **changes)
+    def _settle(self, names: Iterable[str]) -> None:
+        values = vars(self)
+        for name in names:
+            values[name] = _checked(name, values[name])
+        if self.n_best > self.beam_size:
+            raise OptionError(f"n_best ({self.n_best}) cannot exceed beam_size ({self.beam_size})")
+        if self.min_length >= self.max_length > 0:
+            raise OptionError(f"min_length ({self.min_length}) must be below max_length ({self.max_length})")
 
 
+def _checked(name: str, value: Any) -> Any:
+    """Collections come back as tuples, which nobody can change later."""
+    option = _FIELDS[name]
+    lowest, highest = option.metadata["range"]
+    if name == "banned_words":
+        return _terms(name, value, "a list of strings")
+    if name == "glossary":
+        return _glossary(value)
+    if option.type is str:
+        fits, wanted = (
+            isinstance(value, str) and len(value) <= highest,
+            f"a string of at most {highest} characters",
+        )
+    else:
+        kind, words = (Real, "a number") if option.type is float else (Integral, "a whole number")
+        fits = (isinstance(value, kind) and lowest <= value <= highest) or value is option.default
+        wanted = "True or False" if option.type is bool else f"{words} from {lowest} to {highest}"
+    if not fits:
+        raise OptionError(f"{name} must be {wanted}, not {repr(value)[:60]}")
+    return value
+
+
+def _terms(name: str, values: Any, wanted: str) -> tuple[str, ...]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise OptionError(f"{name} must be {wanted}, not {type(values).__name__}")
+    terms = tuple(values)
+    if len(terms) > MAX_TERMS:
+        raise OptionError(f"{name} may have {MAX_TERMS:,} terms, not {len(terms):,}")
+    for term in terms:
+        if not isinstance(term, str) or not term.strip() or len(term) > MAX_TERM_CHARACTERS:
+            raise OptionError(
+                f"{name} takes texts of 1 to {MAX_TERM_CHARACTERS} characters, not {repr(term)[:60]}"
+            )
+    return tuple(" ".join(term.split()) for term in terms)
+
+
+def _glossary(value: Any) -> tuple[tuple[str, str], ...]:
+    pairs = list(value.items()) if isinstance(value, Mapping) else value
+    if not isinstance(pairs, list | tuple) or not all(
+        isinstance(p, list | tuple) and len(p) == 2 for p in pairs
+    ):
+        raise OptionError("glossary must be a mapping from source terms to target terms")
+    sides = (_terms("glossary", [pair[side] for pair in pairs], "") for side in (0, 1))
+    entries: dict[str, str] = {}
+    for source, target in zip(*sides, strict=True):
+        if entries.setdefault(source, target) != target:
+            raise OptionError(f"glossary gives {source!r} two targets: {entries[source]!r} and {target!r}")
+    return tuple(entries.items())
+
+
+_FIELDS = {option.name: option for option in fields(DecodeOptions)}
 DEFAULT_OPTIONS = DecodeOptions()

@@ -1,15 +1,17 @@
 """Text to text over any backend: read, batch, search, write."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 
-from s2s_export.errors import OptionError
 from s2s_export.runtime.backend import Backend, Model
+from s2s_export.runtime.checks import check_options
+from s2s_export.runtime.finishing import apply_glossary, finish
 from s2s_export.runtime.hypotheses import Hypothesis
 from s2s_export.runtime.options import DEFAULT_OPTIONS, MAX_OUTPUT_TOKENS, DecodeOptions
-from s2s_export.runtime.reading import read_sources, read_targets
+from s2s_export.runtime.reading import Read, read_sources, read_targets
 from s2s_export.runtime.scoring import force
-from s2s_export.runtime.search import search
+from s2s_export.runtime.search import search, search_greedily
+from s2s_export.runtime.steering import Request, Steered
 from s2s_export.runtime.translation import Translation
 from s2s_export.runtime.workers import Workers
 from s2s_export.runtime.writing import join_sentences, write_best, write_scored
@@ -22,64 +24,127 @@ class Pipeline:
     model: Model
     backend: Backend
     workers: Workers = field(default_factory=Workers)
+    exact: Callable[[], "Pipeline"] | None = None
+    """In a fast form, gives the pipeline that knows the whole vocabulary."""
 
     def translate(
         self, lines: Sequence[str], options: DecodeOptions = DEFAULT_OPTIONS, first_number: int = 1
     ) -> list[Translation]:
         """`first_number` is what errors call the first line."""
-        self.check(options)
-        read = read_sources(self.model, lines, options, first_number, self.workers.count(len(lines)))
-        decoded = self.decode(read.ids, options)
-        written = [
-            write_best(self.model, *pair, options) for pair in zip(read.sentences, decoded, strict=True)
-        ]
+        if self.exact and (options.prefix or options.samples):
+            return self.exact().translate(lines, options, first_number)
+        inner, read, prefixes = self._read(lines, options, first_number)
+        decoded = self.decode(read.ids, inner, prefixes)
+        read.mark_unsolved(decoded)
+        written = [write_best(self.model, *pair, inner) for pair in zip(read.sentences, decoded, strict=True)]
+        if options.glossary:
+            written = apply_glossary(self.model, read.sentences, written, prefixes, inner, self.score)
+        if options.glossary and not (options.attention or options.alignments):
+            written = [
+                finish(self.model, "", each, options) for each in written
+            ]  # before a paragraph's are joined
         return [
-            Translation("", error=read.faults[line]) if line in read.faults else join_sentences(written[span])
-            for line, span in enumerate(read.spans)
+            Translation("", error=read.faults[index])
+            if index in read.faults
+            else finish(self.model, line, join_sentences(written[span]), options)
+            for index, (line, span) in enumerate(zip(lines, read.spans, strict=True))
         ]
+
+    def stream_tokens(self, line: str, options: DecodeOptions, number: int = 1) -> Iterator[Translation]:
+        """The line's greedy translation so far, after each step."""
+        if self.exact and (options.prefix or options.samples):
+            yield from self.exact().stream_tokens(line, options, number)
+            return
+        inner, read, prefixes = self._read([line], options, number)
+        done: list[Translation] = []
+        for index, (sentence, source) in enumerate(zip(read.sentences, read.ids, strict=True)):
+            request, searching, found = Request(source, prefixes.get(index, ())), self._searching(inner), []
+            backend, cap = self._steered([request], inner), self._cap(request, inner)
+            for hypothesis in search_greedily(backend, source, cap, searching) if source else ():
+                found = [write_best(self.model, sentence, [hypothesis], inner)]
+                yield finish(self.model, line, join_sentences(done + found), options)
+            done += found
+        if not done:
+            yield Translation("", error=read.faults.get(0))
 
     def score(
         self, sources: Sequence[str], targets: Sequence[str], options: DecodeOptions, first_number: int = 1
     ) -> list[Translation]:
-        options = replace(options, beam_size=1, n_best=1, split_sentences=False)
-        self.check(options)
-        read = read_sources(self.model, sources, options, first_number, self.workers.count(len(sources)))
-        wanted = read_targets(self.model, targets, options, first_number)
+        if self.exact:
+            return self.exact().score(sources, targets, options, first_number)
+        whole = options.changed({"beam_size": 1, "n_best": 1, "split_sentences": False})
+        inner, read, _ = self._read(sources, whole, first_number)
+        wanted = read_targets(self.model, targets, inner, first_number)
         faults = wanted.faults | read.faults
         found = self.workers.run(
             lambda batch: force(
-                self.backend, [read.ids[i] for i in batch], [wanted.ids[i] for i in batch], options
+                self.backend, [read.ids[i] for i in batch], [wanted.ids[i] for i in batch], inner
             ),
             [0 if line in faults else len(ids) for line, ids in enumerate(read.ids)],
-            options,
+            inner,
         )
         return [
             Translation("", error=faults[line])
             if line in faults
-            else write_scored(self.model, *pair, found.get(line), options)
-            for line, pair in enumerate(zip(sources, targets, strict=True))
+            else finish(
+                self.model, source, write_scored(self.model, source, target, found.get(line), inner), options
+            )
+            for line, (source, target) in enumerate(zip(sources, targets, strict=True))
         ]
-
-    def check(self, options: DecodeOptions) -> None:
-        if options.attention and self.model.spec.architecture["attention"] == "none":
-            raise OptionError("this model has no attention to return")
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         return read_sources(self.model, lines, _WHOLE_LINES, 1, 1).ids
 
-    def decode(self, sources: Sequence[Sequence[int]], options: DecodeOptions) -> list[list[Hypothesis]]:
-        """Each source's hypotheses, in input order. An empty source has none."""
-        if self.model.spec.copies_unknown:
-            options = replace(options, attention=True)
+    def decode(
+        self,
+        sources: Sequence[Sequence[int]],
+        options: DecodeOptions,
+        prefixes: dict[int, list[int]] | None = None,
+    ) -> list[list[Hypothesis]]:
+        """Each source's hypotheses, best first. An empty source has none. `prefixes` are by source index."""
+        draws, searching = options.n_best if options.samples else 1, self._searching(options)
+        requests = [
+            Request(source, (prefixes or {}).get(index, ()), draw)
+            for index, source in enumerate(sources)
+            for draw in range(draws)
+        ]
 
-        def work(batch: list[int]) -> list[list[Hypothesis]]:
-            ids = [sources[index] for index in batch]
-            return search(self.backend, ids, [self._cap(len(source), options) for source in ids], options)
+        def work(indices: list[int]) -> list[list[Hypothesis]]:
+            batch = [requests[index] for index in indices]
+            caps = [self._cap(request, options) for request in batch]
+            return search(
+                self._steered(batch, options), [request.source for request in batch], caps, searching
+            )
 
-        found = self.workers.run(work, [len(source) for source in sources], options)
-        return [found.get(index, []) for index in range(len(sources))]
+        found = self.workers.run(work, [len(request.source) for request in requests], searching)
+        if draws == 1:
+            return [found.get(index, []) for index in range(len(sources))]
+        drawn = (
+            [h for draw in range(draws) for h in found.get(index * draws + draw, [])]
+            for index in range(len(sources))
+        )
+        return [sorted(each, key=lambda h: (h.truncated, -h.score)) for each in drawn]
 
-    def _cap(self, source_length: int, options: DecodeOptions) -> int:
+    def _read(
+        self, lines: Sequence[str], options: DecodeOptions, first_number: int
+    ) -> tuple[DecodeOptions, Read, dict[int, list[int]]]:
+        """The options to work by, the sentences, and the prefix of each line's first one."""
+        check_options(self.model, options)
+        read = read_sources(self.model, lines, options, first_number, self.workers.count(len(lines)))
+        prefix = self.model.target.encode([options.prefix])[0] if options.prefix else []
+        inner = options.changed({"attention": True}) if options.alignments or options.glossary else options
+        return inner, read, {span.start: prefix for span in read.spans} if prefix else {}
+
+    def _searching(self, options: DecodeOptions) -> DecodeOptions:
+        changes = {"beam_size": 1, "n_best": 1} if options.samples else {}
+        return options.changed(changes | ({"attention": True} if self.model.spec.copies_unknown else {}))
+
+    def _steered(self, batch: list[Request], options: DecodeOptions) -> Backend:
+        steers = options.vetoes or options.samples or options.prefix
+        return Steered(self.backend, self.model, batch) if steers else self.backend
+
+    def _cap(self, request: Request, options: DecodeOptions) -> int:
+        usual = self.model.spec.length_cap.for_source(len(request.source))
         return options.max_length or min(
-            self.model.spec.length_cap.for_source(source_length), MAX_OUTPUT_TOKENS
+            usual + max(len(request.prefix), options.min_length), MAX_OUTPUT_TOKENS
         )

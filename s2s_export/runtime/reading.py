@@ -1,6 +1,6 @@
 """Lines to sentences of ids, within the limits."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import NamedTuple
 
 from s2s_export.errors import InputError
@@ -18,6 +18,15 @@ class Read(NamedTuple):
     """Each line's sentences. Every line has at least one."""
     faults: dict[int, str]
     """By line index, the limit that it is past. Its sentences have no ids."""
+    fault: Callable[[int, str], str]
+    """From a line's index and a cause to the message, unless it raises that."""
+
+    def mark_unsolved(self, decoded: Sequence[Sized]) -> None:
+        """Controls can veto every way on."""
+        if not all(decoded):
+            for line, span in enumerate(self.spans):
+                if any(ids and not found for ids, found in zip(self.ids[span], decoded[span], strict=True)):
+                    self.faults[line] = self.fault(line, "has no translation that the options allow")
 
 
 def read_sources(
@@ -60,16 +69,17 @@ class _Reader(NamedTuple):
             sentences += parts
 
         ids = self.tokenizer.encode(sentences, threads)
+        attends = self.options.attention or self.options.alignments
         for index, span in enumerate(spans):
             # One attention matrix covers a whole line, so there the limit is on the line.
-            count = (sum if self.options.attention else max)(map(len, ids[span]))
+            count = (sum if attends else max)(map(len, ids[span]))
             if count > self.most_tokens:
-                scope = "a line with attention" if self.options.attention else "a sentence"
+                scope = "a line with attention" if attends else "a sentence"
                 faults[index] = self._fault(
                     index, f"has {count:,} tokens, and the limit for {scope} is {self.most_tokens:,}"
                 )
                 ids[span] = [[] for _ in ids[span]]
-        return Read(sentences, ids, spans, faults)
+        return Read(sentences, ids, spans, faults, self._fault)
 
     def _fault(self, index: int, cause: str) -> str:
         message = f"{self._name(index)} {cause}"

@@ -1,10 +1,10 @@
 """The one search. Greedy decoding is a beam of 1."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from s2s_export.runtime.backend import Backend, Decoding, Trail
+from s2s_export.runtime.backend import Backend, Candidates, Decoding, Ids, Trail
 from s2s_export.runtime.batching import pad
 from s2s_export.runtime.beam import advance, hold_stopped, holding_pattern, is_live
 from s2s_export.runtime.hypotheses import Ending, History, Hypothesis
@@ -18,13 +18,28 @@ def search(
     """The n best hypotheses of each source, best first. Truncated ones rank below all finished ones."""
     decoding = backend.encode(*pad(sources), options)
     trail = decoding.search_alone(options.beam_size, caps[0]) if len(sources) == 1 else None
-    history, endings = _run_steps(decoding, caps, options) if trail is None else _read_trail(trail, options)
+    if trail is None:
+        [*_, (steps, origins, endings)] = _run_steps(decoding, caps, options)
+        history = History.join(steps, origins)
+    else:
+        history, endings = _read_trail(trail, options)
     return [[history.trace(end) for end in sorted(ends, reverse=True)[: options.n_best]] for ends in endings]
+
+
+def search_greedily(
+    backend: Backend, source: Sequence[int], cap: int, options: DecodeOptions
+) -> Iterator[Hypothesis]:
+    """The one hypothesis of a beam of 1, after each step."""
+    for steps, origins, _ in _run_steps(backend.encode(*pad([source]), options), [cap], options):
+        history = History.join(steps, origins)
+        if is_live(total := history.candidates.log_probs.sum().item()):
+            yield history.trace(Ending(False, options.score(total, len(steps)), len(steps), len(steps) - 1))
 
 
 def _run_steps(
     decoding: Decoding, caps: Sequence[int], options: DecodeOptions
-) -> tuple[History, list[list[Ending]]]:
+) -> Iterator[tuple[list[Candidates], list[Ids], list[list[Ending]]]]:
+    """Yields all steps so far, the origins of their rows, and each line's endings."""
     lines = list(range(len(caps)))
     rows = parents = np.arange(len(caps))[:, None]
     tokens = np.full(rows.shape, START)
@@ -38,6 +53,8 @@ def _run_steps(
         steps.append(candidates := decoding.step(tokens, parents, options.beam_size))
         choices, tokens, scores = advance(np, scores, *candidates[:2], rows, hold, options.beam_size)
 
+        yield steps, origins, endings  # the endings of this step are added on the way to the next
+
         length = len(steps)
         stops = tokens == END
         if length >= lowest_cap:
@@ -49,7 +66,7 @@ def _run_steps(
             scores = hold_stopped(np, scores, stops)
             going = is_live(scores).any(axis=1).tolist()
             if not any(going):
-                return History.join(steps, origins), endings
+                return
             if not all(going):
                 kept, holes, movers = _fill_holes(going)
                 decoding.shrink(len(kept), holes, movers)

@@ -69,6 +69,8 @@ def torch_device(name: str) -> torch.device:
             f"PyTorch cannot use cuda:{gpu}, as it finds {torch.cuda.device_count()} GPUs: "
             "check the index, the driver and that torch is a CUDA build"
         )
+    if torch.cuda._is_in_bad_fork():
+        raise DeviceError('CUDA does not survive a fork: start the workers with "spawn"')
     return torch.device("cuda", gpu)
 
 

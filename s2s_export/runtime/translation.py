@@ -18,5 +18,7 @@ class Translation:
     """[token, source token], in reading order. This and source_tokens need attention=True."""
     alternatives: tuple["Translation", ...] = ()
     """The next best, in order, when n_best is above 1."""
+    alignments: tuple[tuple[int, int], ...] | None = None
+    """With alignments=True, (source word, word of the text) for each word of the text, counted from 0."""
     error: str | None = None
     """With keep_going, the limit that the line is past. Its text is then empty."""

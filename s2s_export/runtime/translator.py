@@ -2,20 +2,24 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Self, TypeVar
 
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import FORMATS, Format
-from s2s_export.errors import InputError, OptionError
-from s2s_export.runtime.engines import open_engine
+from s2s_export.errors import InputError, OptionError, S2SError
+from s2s_export.runtime import forks
+from s2s_export.runtime.checks import check_options, check_streaming
+from s2s_export.runtime.engines import Engine, open_engine
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.translation import Translation
 
 T = TypeVar("T")
 
+_GREEDY = DecodeOptions(beam_size=1)
 _STREAM_WINDOW, _LINES_PER_WORKER = 2048, 1024  # enough lines to sort into even batches
 
 
@@ -39,14 +43,48 @@ class Translator:
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise OptionError(f"threads must be a whole number of at least 1, not {threads!r}")
         self.bundle = Bundle(path)
-        self._backend, self._threads = backend, threads
-        self.pipeline, self.device, self.exact = open_engine(self.bundle, backend, device, exact, threads)
+        self.bundle.folder = self.bundle.folder.absolute()  # more may be read after a change of directory
+        self._path = None if path is None else self.bundle.folder
+        self._settings: dict[str, Any] = {
+            "device": device,
+            "exact": exact,
+            "backend": backend,
+            "threads": threads,
+        }
+        self._closed = False
+        self._engine: Engine | None = open_engine(self.bundle, **self._settings)
+        self.device, self.exact = self._engine.device, self._engine.exact
+        forks.watch(self)
 
-    @cached_property
-    def _exact_pipeline(self) -> Pipeline:
-        if self.exact:
-            return self.pipeline
-        return open_engine(self.bundle, self._backend, self.device, True, self._threads).pipeline
+    @property
+    def pipeline(self) -> Pipeline:
+        if self._closed:
+            raise S2SError("this Translator is closed")
+        if self._engine is None:  # after a fork, on the device that the parent took
+            settings: dict[str, Any] = self._settings | {"device": self.device}
+            self._engine = open_engine(self.bundle, **settings)
+        return self._engine.pipeline
+
+    def close(self) -> None:
+        """Frees the model and its threads, once any calls still running have ended."""
+        self._closed, self._engine = True, None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), self._path, **self._settings), ()
+
+    def settings(self) -> tuple[Path | None, dict[str, Any]]:
+        """The path and the keywords that open it again."""
+        return self._path, dict(self._settings)
+
+    def _abandon(self) -> object:
+        engine, self._engine = self._engine, None
+        return engine
 
     def translate(self, text: str, options: DecodeOptions = DEFAULT_OPTIONS, **changes: Any) -> Translation:
         return self.pipeline.translate([text], options.changed(changes))[0]
@@ -61,12 +99,21 @@ class Translator:
     ) -> Iterator[Translation]:
         """Lazy and in input order. It reads a bounded number of lines ahead."""
         options = options.changed(changes)
-        self.pipeline.check(options)
+        check_options(self.bundle, options)
         return (
             translation
             for number, window in self.windows(_listed(lines, "lines"))
             for translation in self.pipeline.translate(window, options, number)
         )
+
+    def stream_tokens(
+        self, text: str, options: DecodeOptions = _GREEDY, **changes: Any
+    ) -> Iterator[Translation]:
+        """The greedy translation so far, after each token. The last one is whole."""
+        options = options.changed(changes)
+        check_options(self.bundle, options)
+        check_streaming(self.bundle, options)
+        return self.pipeline.stream_tokens(text, options)
 
     def score(
         self,
@@ -80,7 +127,7 @@ class Translator:
         sources, targets = list(_listed(sources, "sources")), list(_listed(targets, "targets"))
         if len(sources) != len(targets):
             raise InputError(f"the sides differ in length: {len(sources)} sources, {len(targets)} targets")
-        return self._exact_pipeline.score(sources, targets, options)
+        return self.pipeline.score(sources, targets, options)
 
     def windows(self, lines: Iterator[T]) -> Iterator[tuple[int, list[T]]]:
         """Runs of lines that keep all workers busy, each with the number of its first line."""

@@ -22,7 +22,7 @@ def write_best(
 ) -> Translation:
     if not hypotheses:
         return _BLANK
-    return _ranked(
+    return ranked(
         [_write(model, sentence, found, options, model.spec.copies_unknown) for found in hypotheses]
     )
 
@@ -33,7 +33,10 @@ def write_scored(
     """Nothing is `found` for a blank source, whose only translation is a blank."""
     if found is None:
         return Translation(target, -math.inf if model.target.clean(target) else 0.0)
-    return replace(_write(model, source, found, options, copies=False), text=target)
+    written = _write(model, source, found, options, copies=False)
+    if UNKNOWN in found.ids:
+        written = replace(written, tokens=tuple(model.target.typed_tokens(target)))
+    return replace(written, text=target)
 
 
 def _write(
@@ -65,10 +68,10 @@ def join_sentences(sentences: list[Translation]) -> Translation:
         return sentences[0]
     lists = [(best, *best.alternatives) for best in sentences]
     ranks = range(max(map(len, lists)))
-    return _ranked([_join([found[min(rank, len(found) - 1)] for found in lists]) for rank in ranks])
+    return ranked([_join([found[min(rank, len(found) - 1)] for found in lists]) for rank in ranks])
 
 
-def _ranked(translations: list[Translation]) -> Translation:
+def ranked(translations: list[Translation]) -> Translation:
     best, *others = translations
     return replace(best, alternatives=tuple(others)) if others else best
 

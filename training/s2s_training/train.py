@@ -41,7 +41,10 @@ def train(
 ) -> None:
     """Trains into `folder`, going on from where the same training stopped there, if it did."""
     config = recipe.training
-    origin = [corpus.digest(), None if parent is None else RUN_FORMAT.stored_fields(parent.folder)]
+    origin: list[object] = [
+        corpus.digest(),
+        None if parent is None else RUN_FORMAT.stored_fields(parent.folder),
+    ]
     corpus = corpus.ready(recipe.source)
     splits = None
     if cluster.leads and not _resumes(folder, recipe, origin, overwrite):

@@ -45,11 +45,14 @@ class Editor:
                 value = self._value(new)
                 ir.convenience.replace_all_uses_with(old, value)
                 outputs = {name: value if output is old else output for name, output in outputs.items()}
+        constants = set(self._constants.initializers.values())
         for node in nodes:
             node.name = None
             for value in node.outputs:
                 value.name = None
-        self._graph.extend(nodes)
+            if constant := constants.issuperset(node.inputs):  # worked out once, outside any loop
+                constants.update(node.outputs)
+            (self._constants if constant else self._graph).append(node)
         return outputs
 
     def _value(self, content: Any) -> ir.Value:

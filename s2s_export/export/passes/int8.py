@@ -32,9 +32,7 @@ def quantize(model: ir.Model, ranges: Ranges) -> None:
     # Ranges are looked up first, since a product that feeds another takes a new name when it is replaced.
     for node, bounds in [(node, ranges[str(input_of(node, 0).name)]) for node in weight_products(graph)]:
         _quantize_product(editor, node, bounds)
-    for node in [
-        node for node in graph if node.op_type == "MatMul" and np.ndim(array_of(node.inputs[1])) == 1
-    ]:
+    for node in [node for node in graph if node.op_type == "MatMul" and _is_vector(node.inputs[1])]:
         # Additive attention's vector, which as a product would be padded to 16 columns.
         replace(node.outputs[0], editor.op("ReduceSum", editor.op("Mul", *node.inputs), [-1], keepdims=0))
     for node in [node for node in graph if is_lookup(node)]:
@@ -43,6 +41,10 @@ def quantize(model: ir.Model, ranges: Ranges) -> None:
             levels, scales = _by_column(table, _TABLE_LEVELS)
             rows = editor.op("Cast", editor.op("Gather", levels, node.inputs[1]), to=ir.DataType.FLOAT)
             replace(node.outputs[0], editor.op("Mul", rows, scales))
+
+
+def _is_vector(value: ir.Value | None) -> bool:
+    return (array := array_of(value)) is not None and array.ndim == 1
 
 
 def _quantize_product(editor: Editor, node: ir.Node, bounds: tuple[float, float]) -> None:

@@ -10,6 +10,7 @@ import onnxruntime
 from numpy.typing import DTypeLike
 
 from s2s_export.errors import BundleError, DeviceError
+from s2s_export.runtime import forks
 from s2s_export.runtime.cuda import driver
 from s2s_export.runtime.ort import ONLY_FATAL_LOGS, Session, first_line, open_session
 
@@ -33,6 +34,8 @@ class Gpu:
             raise DeviceError(
                 f"cannot use cuda:{index}, as there is no NVIDIA driver: install one, or use the cpu device"
             )
+        if count == 0 and forks.is_forked():
+            raise DeviceError('CUDA does not survive a fork: start the workers with "spawn"')
         if index >= count:
             raise DeviceError(
                 f"cannot use cuda:{index}, as the driver finds {count} GPUs, numbered from 0: "

@@ -1,0 +1,1 @@
+"""Batch inference on Ray Data. docs/cluster.md is the manual."""

@@ -1,0 +1,130 @@
+"""Controls that choose among a step's candidates. The search sees just another backend."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from s2s_export.runtime.backend import EVERY_TOKEN, Backend, Candidates, Decoding, Floats, Ids, Model
+from s2s_export.runtime.beam import HELD
+from s2s_export.runtime.options import DecodeOptions
+from s2s_export.runtime.sampling import draw_order
+from s2s_export.text.terms import terms_of
+from s2s_export.text.tokenizers import END, PAD
+
+_SPARE_CANDIDATES = 32
+"""How many of a row's best tokens may be vetoed before it has fewer continuations than the beam is wide."""
+
+Written = tuple[int, ...]
+
+
+class Request(NamedTuple):
+    """One search."""
+
+    source: Sequence[int]
+    prefix: Sequence[int] = ()
+    draw: int = 0
+    """Which of its line's samples it is."""
+
+
+@dataclass(frozen=True)
+class Steered:
+    backend: Backend
+    model: Model
+    requests: Sequence[Request]
+
+    def encode(self, source: Ids, lengths: Ids, options: DecodeOptions) -> Decoding:
+        return _SteeredDecoding(
+            self.backend.encode(source, lengths, options), self.model, self.requests, options
+        )
+
+
+class _SteeredDecoding:
+    """Log-probabilities stay the model's own: nothing is scaled up for what was vetoed."""
+
+    def __init__(
+        self, inner: Decoding, model: Model, requests: Sequence[Request], options: DecodeOptions
+    ) -> None:
+        self._inner, self._model, self._options = inner, model, options
+        seed = secrets.randbits(64) if options.seed is None else options.seed
+        self._lines = [
+            (
+                request.prefix,
+                np.random.default_rng([seed, request.draw, *request.source]) if options.samples else None,
+            )
+            for request in requests
+        ]
+        self._banned_words = terms_of(tuple(options.banned_words))
+        self._written: list[Written] | None = None
+
+    def step(self, tokens: Ids, parents: Ids, count: int) -> Candidates:
+        earlier, beam = self._written, tokens.shape[1]
+        pairs = zip(parents.ravel().tolist(), tokens.ravel().tolist(), strict=True)
+        self._written = written = [
+            () if earlier is None else (*earlier[parent], token) for parent, token in pairs
+        ]
+        length = len(written[0])
+        whole = self._options.samples or any(length < len(prefix) for prefix, _ in self._lines)
+        found = self._inner.step(tokens, parents, EVERY_TOKEN if whole else count + _SPARE_CANDIDATES)
+        rows = found.distribution() if whole else found.log_probs
+
+        log_probs = np.full((*tokens.shape, count), -HELD, np.float32)
+        chosen = np.full(log_probs.shape, PAD)
+        for index, ids in enumerate(written):
+            place, (prefix, rng) = divmod(index, beam), self._lines[index // beam]
+            if length < len(prefix):
+                best = [(prefix[length], rows[place][prefix[length]])]
+            else:
+                ranked = (
+                    self._ranked(rows[place], ids, count, rng)
+                    if whole
+                    else zip(found.tokens[place].tolist(), rows[place], strict=True)
+                )
+                best = list(islice((pair for pair in ranked if self._allows(ids, pair[0])), count))
+            for rank, (token, log_prob) in enumerate(best):
+                chosen[place][rank], log_probs[place][rank] = token, log_prob
+        return Candidates(log_probs, chosen, found.attention)
+
+    def _ranked(
+        self, row: Floats, ids: Written, count: int, rng: np.random.Generator | None
+    ) -> Iterator[tuple[int, float]]:
+        open_row = row.astype(np.float64)
+        open_row[self._model.spec.banned_ids] = -np.inf
+        size = min(len(row), count + _SPARE_CANDIDATES)
+        order = np.argpartition(-open_row, size - 1)[:size]
+        if rng is None:
+            order = order[np.argsort(-open_row[order], kind="stable")]
+        else:
+            if self._options.vetoes:  # first, so that top-k and top-p count only what may be written
+                open_row[[token for token in order.tolist() if not self._allows(ids, token)]] = -np.inf
+            order = draw_order(open_row, self._options, rng, size)
+        return ((token, row[token]) for token in order.tolist() if open_row[token] > -np.inf)
+
+    def _allows(self, ids: Written, token: int) -> bool:
+        if token == END:
+            return len(ids) >= self._options.min_length
+        ids, size = (*ids, token), self._options.no_repeat_ngram_size
+        if (
+            size
+            and token in ids[:-1]
+            and any(ids[start : start + size] == ids[-size:] for start in range(len(ids) - size))
+        ):
+            return False
+        if not self._banned_words.longest:
+            return True
+        target = self._model.target
+        return not self._banned_words.occur_in(
+            target.join([target.tokens[id_] for id_ in target.in_reading_order([*ids])])
+        )
+
+    def shrink(self, size: int, holes: list[int], movers: list[int]) -> None:
+        self._inner.shrink(size, holes, movers)
+        for hole, mover in zip(holes, movers, strict=True):
+            self._lines[hole] = self._lines[mover]
+        del self._lines[size:]
+
+    def search_alone(self, beam_size: int, cap: int) -> None:
+        """The search inside a graph knows no controls."""

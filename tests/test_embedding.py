@@ -1,0 +1,87 @@
+"""A Translator inside an application: pickled, forked and closed."""
+
+import os
+import pickle
+import subprocess
+import sys
+import time
+
+import pytest
+
+from s2s_export import InputError, S2SError, Translator
+from s2s_export.runtime import onnx_backend
+from samples import captions
+
+POOL = """
+import multiprocessing, os, sys
+from s2s_export import Translator
+
+def inherited(line):
+    return translator.translate_batch([line] * 40)[-1].text
+
+if __name__ == "__main__":
+    method, backend, bundle = sys.argv[1:]
+    translator = Translator(bundle, backend=backend, device="cpu", threads=2)
+    print(inherited("one"), flush=True)
+    with multiprocessing.get_context(method).Pool(2) as pool:
+        print(*(result.text for result in pool.map(translator.translate, ["two", "three"])), flush=True)
+        if method == "fork":
+            print(*pool.map(inherited, ["four", "five"]), flush=True)
+    if method == "fork":
+        if not (child := os.fork()):
+            del translator
+            sys.exit(0)
+        assert os.waitpid(child, 0)[1] == 0
+"""
+
+
+def test_it_pickles_as_its_settings(numbers, monkeypatch):
+    monkeypatch.chdir(numbers)
+    pickled = pickle.dumps(Translator("bundle", exact=True, threads=1))
+    monkeypatch.chdir(numbers / "run")
+    again = pickle.loads(pickled)
+    assert len(pickled) < 1000
+    assert (again.exact, again.translate("twelve").text) == (True, "12")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.parametrize(
+    ("method", "backend"), [("fork", "onnx"), ("spawn", "onnx"), ("fork", "torchscript")]
+)
+def test_it_works_in_worker_processes(numbers, tmp_path, method, backend):
+    # As for a large model, so that the sessions have thread pools to lose in the fork.
+    pooled = "import s2s_export.runtime.onnx_backend as backend; backend._LARGE_DECODER = 1"
+    (tmp_path / "pool.py").write_text(pooled + POOL)
+    command = [sys.executable, tmp_path / "pool.py", method, backend, numbers / "bundle"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    words = ["one", "two", "three", *["four", "five"] * (method == "fork")]
+    expected = Translator(numbers / "bundle", backend=backend).translate_batch(words)
+    assert result.stdout.split() == [found.text for found in expected]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_closing_frees_its_threads(monkeypatch):
+    def threads():
+        return set(os.listdir("/proc/self/task"))  # noqa: PTH208
+
+    monkeypatch.setattr(onnx_backend, "_LARGE_DECODER", 1)
+    Translator(device="cpu").translate_batch(captions(40))  # the libraries' own threads start once
+    before = threads()
+    with Translator(device="cpu", threads=3) as translator:
+        translator.translate_batch(captions(40))
+        translator.score(["Ein Hund."], ["A dog."])
+        assert threads() - before
+    for _ in range(100):  # a joined thread takes a moment to leave /proc
+        if threads() - before:
+            time.sleep(0.02)
+    assert not threads() - before
+    with pytest.raises(S2SError, match="closed"):
+        translator.translate("Ein Hund.")
+
+
+def test_scoring_takes_two_lists_of_one_length(fast):
+    with pytest.raises(InputError, match="list of strings"):
+        fast.score("Ein Hund.", "A dog.")
+    with pytest.raises(InputError, match="2 sources, 1 targets"):
+        fast.score(["a", "b"], ["a"])
