@@ -72,3 +72,27 @@ def large_files(
         *_, (slowest, _) = found.values()
         for name, (rate, peak) in found.items():
             row(f"{count:,}", beam_size, name, f"{rate:,.0f}", f"{rate / slowest:.2f}x", peak)
+
+
+def limits(folder: Path) -> None:
+    inputs = {
+        "a line of 100 MB": ("x" * 10**8, 5),
+        "100,000 brackets": ("(" * 10**5, 5),
+        "beam 10^6": ("Hund", 10**6),
+    }
+    table("Refusals", "input", "seconds", "peak MB")
+    for name, (text, beam_size) in inputs.items():
+        (folder / "lines").write_text(text)
+        start = time.perf_counter()
+        peak = run_process([_S2S, "translate", "-i", folder / "lines", "--beam-size", beam_size], status=1)
+        row(name, f"{time.perf_counter() - start:.1f}", f"{peak:.0f}")
+
+
+def many_calls(most: int) -> None:
+    calls = (
+        "from s2s_export import Translator; t = Translator();"
+        "all(t.translate(str(n), beam_size=1, max_length=2) for n in range({}))"
+    )
+    table("One Translator, called again and again on new lines", "calls", "peak MB")
+    for count in (most // 10, most):
+        row(f"{count:,}", f"{run_process([sys.executable, '-c', calls.format(count)]):.0f}")

@@ -43,11 +43,11 @@ def fastest(settings: dict[str, Callable[[list[str]], object]], lines: list[str]
     return next(iter(settings))
 
 
-def run_process(command: list[object]) -> float:
+def run_process(command: list[object], status: int = 0) -> float:
     """Returns its peak memory in MB. A small parent starts it, as a child inherits its parent's peak."""
     parent = (
         "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        f"assert subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode == {status};"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     peak = int(subprocess.check_output([sys.executable, "-Sc", parent, *map(str, command)]))

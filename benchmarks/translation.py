@@ -81,6 +81,8 @@ def main(scratch: Path) -> None:
             command_line.large_files(fast, lines, arguments.large, arguments.peer, chosen, scratch)
     if "processes" in wanted:
         command_line.cold_start(fast, lines[0])
+        command_line.limits(scratch)
+        command_line.many_calls(arguments.large)
     if "shares" in wanted:
         shares.threads(fast, lines, rounds)
         shares.shares(fast, lines)

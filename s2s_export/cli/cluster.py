@@ -21,7 +21,12 @@ _WITHOUT_A_COLUMN = ("n_best", "attention", "alignments")
 @click.option("--column", default="source", help="The text's column, in Parquet files.")
 @click.option("--actors", type=click.IntRange(1), help="As many as fit, unless told.")
 @click.option("--gpu", is_flag=True, help="Give each actor a GPU, not a core.")
-@click.option("--address", help="A Ray cluster's; by default a running one, or else a new local one.")
+@click.option(
+    "--address",
+    envvar="RAY_ADDRESS",
+    default="local",
+    help="A running cluster's, or auto; local starts one here.",
+)
 @shared.encoding
 @shared.translator(
     only=[option.name for option in fields(DecodeOptions) if option.name not in _WITHOUT_A_COLUMN],
@@ -33,13 +38,15 @@ def command(
     column: str,
     actors: int | None,
     gpu: bool,
-    address: str | None,
+    address: str,
     encoding: str,
     translator: Translator,
     options: DecodeOptions,
 ) -> None:
     """Translate text or Parquet FILES on Ray Data. Every node must see them, the bundle and the output."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if address == "local":  # keeps it on loopback, which despite the name works on Linux too
+        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     from s2s_export.cluster.job import join_cluster, read_files, translate_dataset, write_results
     from s2s_export.cluster.rows import check_file
 

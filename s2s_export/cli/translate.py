@@ -49,7 +49,9 @@ def command(
     stdin = None if text or source else sys.stdin.buffer
     blocks: Iterable[list[str]] = [[shared.typed_text(argument, encoding) for argument in text]]
     if source:
-        blocks = _joined(read_file_blocks(source, encoding, options.keep_going), translator)
+        blocks = read_file_blocks(source, encoding, options.keep_going)
+        if source.is_file():
+            blocks = _joined(blocks, translator)
         if sys.stderr.isatty() and (output or not sys.stdout.isatty()):
             blocks = _with_progress(blocks)
     elif stdin:

@@ -90,7 +90,7 @@ def _error(rows: pa.Table, index: int, result: Translation) -> str | None:
     return name + result.error.removeprefix(f"line {index + 1}")
 
 
-def join_cluster(address: str | None, actors: int | None, gpu: bool) -> None:
+def join_cluster(address: str, actors: int | None, gpu: bool) -> None:
     ray.init(
         address,
         include_dashboard=False,

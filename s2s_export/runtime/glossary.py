@@ -1,5 +1,6 @@
 """A glossary's target terms, put in place of whatever the model wrote for their source terms."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -26,7 +27,7 @@ class Glossary:
         wanted = [(self._targets[term], (start, end)) for term, start, end in self._sources.find(sentence)]
         if not wanted:
             return text
-        units = [match.span() for match in UNIT.finditer(text)]
+        units = [match.span() for match in re.finditer(UNIT, text)]
         shares = attention_between(translation, units, visible_spans(sentence, [span for _, span in wanted]))
         words = np.array([start >= fixed and text[start].isalnum() for start, _ in units], bool)
         edits: list[tuple[Span, str]] = []

@@ -11,6 +11,7 @@ MAX_SOURCE_TOKENS = 1024
 MAX_OUTPUT_TOKENS = 4096
 MAX_BEAM_SIZE = 256
 MAX_TERMS, MAX_TERM_CHARACTERS = 100_000, 200
+_MOST_BANNED_FROM_A_SHORTLIST = 32
 
 
 def _option(default: Any, help: str, lowest: float = 0, highest: float = 1) -> Any:
@@ -63,6 +64,10 @@ class DecodeOptions:
     @property
     def vetoes(self) -> bool:
         return bool(self.min_length or self.banned_words or self.no_repeat_ngram_size)
+
+    @property
+    def needs_whole_vocabulary(self) -> bool:
+        return bool(self.prefix) or self.samples or len(self.banned_words) > _MOST_BANNED_FROM_A_SHORTLIST
 
     def score(self, summed_log_probs: float, length: int) -> float:
         return float(summed_log_probs / length**self.length_penalty)

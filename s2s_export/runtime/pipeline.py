@@ -31,7 +31,7 @@ class Pipeline:
         self, lines: Sequence[str], options: DecodeOptions = DEFAULT_OPTIONS, first_number: int = 1
     ) -> list[Translation]:
         """`first_number` is what errors call the first line."""
-        if self.exact and (options.prefix or options.samples):
+        if self.exact and options.needs_whole_vocabulary:
             return self.exact().translate(lines, options, first_number)
         inner, read, prefixes = self._read(lines, options, first_number)
         decoded = self.decode(read.ids, inner, prefixes)
@@ -52,7 +52,7 @@ class Pipeline:
 
     def stream_tokens(self, line: str, options: DecodeOptions, number: int = 1) -> Iterator[Translation]:
         """The line's greedy translation so far, after each step."""
-        if self.exact and (options.prefix or options.samples):
+        if self.exact and options.needs_whole_vocabulary:
             yield from self.exact().stream_tokens(line, options, number)
             return
         inner, read, prefixes = self._read([line], options, number)

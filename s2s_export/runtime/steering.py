@@ -16,7 +16,7 @@ from s2s_export.text.terms import terms_of
 from s2s_export.text.tokenizers import END, PAD
 
 _SPARE_CANDIDATES = 32
-"""How many of a row's best tokens may be vetoed before it has fewer continuations than the beam is wide."""
+"""A step returns a multiple of this beyond the beam's width, to make up for those that are vetoed."""
 
 Written = tuple[int, ...]
 
@@ -68,7 +68,9 @@ class _SteeredDecoding:
         ]
         length = len(written[0])
         whole = self._options.samples or any(length < len(prefix) for prefix, _ in self._lines)
-        found = self._inner.step(tokens, parents, EVERY_TOKEN if whole else count + _SPARE_CANDIDATES)
+        at_risk = length * bool(self._options.no_repeat_ngram_size) + 2 * len(self._options.banned_words)
+        wanted = count + _SPARE_CANDIDATES * (1 + at_risk // _SPARE_CANDIDATES)
+        found = self._inner.step(tokens, parents, EVERY_TOKEN if whole else wanted)
         rows = found.distribution() if whole else found.log_probs
 
         log_probs = np.full((*tokens.shape, count), -HELD, np.float32)
@@ -79,7 +81,7 @@ class _SteeredDecoding:
                 best = [(prefix[length], rows[place][prefix[length]])]
             else:
                 ranked = (
-                    self._ranked(rows[place], ids, count, rng)
+                    self._ranked(rows[place], ids, wanted, rng)
                     if whole
                     else zip(found.tokens[place].tolist(), rows[place], strict=True)
                 )
@@ -93,7 +95,7 @@ class _SteeredDecoding:
     ) -> Iterator[tuple[int, float]]:
         open_row = row.astype(np.float64)
         open_row[self._model.spec.banned_ids] = -np.inf
-        size = min(len(row), count + _SPARE_CANDIDATES)
+        size = min(len(row), count)
         order = np.argpartition(-open_row, size - 1)[:size]
         if rng is None:
             order = order[np.argsort(-open_row[order], kind="stable")]

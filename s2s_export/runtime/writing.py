@@ -3,7 +3,6 @@
 import math
 from dataclasses import replace
 from itertools import accumulate, chain
-from statistics import fmean
 
 import numpy as np
 
@@ -84,7 +83,7 @@ def _join(parts: list[Translation]) -> Translation:
         "".join(
             part.text + " " * (not part.text.endswith(_WIDE_STOPS)) for part in parts if part.text
         ).rstrip(" "),
-        fmean(part.score for part in parts),
+        sum(part.score for part in parts) / len(parts),
         tuple(chain.from_iterable(part.tokens for part in parts)),
         (*log_probs, *[ends] * (not truncated)),
         truncated,

@@ -9,14 +9,14 @@ from itertools import accumulate
 import numpy as np
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han have no marks between words
-UNIT = re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+|[^\\w\\s]")
-"""A word, a character of a script without spaces, or a mark."""
+UNIT = f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+|[^\\w\\s]"
+"""A word, a character of a script without spaces, or a mark. Slow to compile, so left to its first use."""
 
 Units = tuple[str, ...]
 
 
 def units_of(text: str) -> Units:
-    return tuple(UNIT.findall(unicodedata.normalize("NFC", text).casefold()))
+    return tuple(re.findall(UNIT, unicodedata.normalize("NFC", text).casefold()))
 
 
 class Terms:
@@ -34,7 +34,7 @@ class Terms:
 
         Of terms that differ only in case, the one spelled as in the text wins.
         """
-        found = list(UNIT.finditer(text))
+        found = list(re.finditer(UNIT, text))
         units, index = [unicodedata.normalize("NFC", unit[0]).casefold() for unit in found], 0
         while index < len(units):
             sizes = range(min(self.longest, len(units) - index), 0, -1)
