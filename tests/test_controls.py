@@ -15,6 +15,7 @@ from s2s_export import DecodeOptions, InputError, OptionError, Translator
 from s2s_export.cli.translate import command
 from s2s_export.runtime.search import search
 from s2s_export.runtime.steering import Request, Steered
+from s2s_export.text.terms import Terms
 from s2s_export.text.tokenizers import END, TokenizerConfig, train_tokenizer
 from samples import SEEDED, captions
 
@@ -156,6 +157,24 @@ def test_a_glossary_s_terms_replace_the_model_s_own(fast, glossary, expected, go
     assert best.attention is None
     assert best.score == pytest.approx(fast.score([LINE], [best.text])[0].score, abs=1e-4)
     assert fast.translate("Eine Frau.", glossary=glossary).text == "A woman."
+
+
+def test_a_term_replaces_a_hyphenated_word_and_not_another_word_s_translation(fast):
+    assert fast.translate("Ein Mann trägt ein T-Shirt.", glossary={"T-Shirt": "top"}).text.endswith(" a top.")
+    swapped = fast.translate("Ein Hund und ein Welpe.", glossary={"Hund": "puppy", "Welpe": "dog"})
+    assert re.fullmatch(r"A puppy and (a )?dog\.", swapped.text)
+
+
+def test_terms_are_whole_words_in_any_script():
+    assert [term for term, *_ in Terms(["कम", "狗"]).find("कमी है कम 小狗")] == ["कम", "狗"]
+
+
+@SEEDED
+@given(st.text("Hund ▁.😀\u0308\u200b\u00a0İ", max_size=12))
+def test_any_line_can_be_aligned(fast, line):
+    found = fast.translate(line, alignments=True, beam_size=1)
+    assert [word for _, word in found.alignments] == list(range(len(found.text.split())))
+    assert all(source < len(line.split()) for source, _ in found.alignments)
 
 
 @SEEDED

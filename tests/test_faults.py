@@ -2,6 +2,7 @@
 
 import os
 import platform
+import select
 import signal
 import subprocess
 import sys
@@ -71,6 +72,20 @@ def test_a_full_disk_leaves_the_old_output(tmp_path):
     with open("/dev/full", "wb") as full:  # noqa: PTH123
         result = subprocess.run([*S2S, "translate", "Hund"], stdout=full, stderr=subprocess.PIPE)
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+
+
+def test_standard_output_by_name_is_appended_to(tmp_path):
+    (log := tmp_path / "log").write_text("old\n")
+    with log.open("ab") as appended:
+        subprocess.run([*S2S, "translate", "-o", "/dev/stdout", "Ein Hund."], stdout=appended, check=True)
+    assert log.read_text() == "old\nA dog.\n"
+
+
+def test_a_first_line_too_short_for_a_byte_order_mark_is_answered():
+    with subprocess.Popen([*S2S, "translate"], stdin=subprocess.PIPE, bufsize=0, **PIPES) as job:
+        job.stdin.write(b"\n")
+        assert select.select([job.stdout], [], [], 60)[0]
+        assert job.stdout.readline() == b"\n"
 
 
 def test_a_closed_pipe_ends_quietly():

@@ -38,11 +38,27 @@ def test_a_paragraph_may_have_more_tokens_than_a_sentence(fast):
         "Dr. Müller isst z. B. Äpfel am 3. Mai in St. Louis.",
         "Dr.\u00a0Müller isst z.\u202fB. A\u0308pfel.",
         "Ein Hund rennt. 🙂",
+        "Der 2. Mann im 1. Stock feiert seinen 50. Geburtstag.",
+        "Ein Mann kauft Äpfel bzw. eine Melone für ca. 5 Euro und evtl. auch eine Birne.",
+        'Auf dem Schild steht "Halt. Stopp." in roter Schrift.',
         "... Ein Hund rennt!?",
     ],
 )
 def test_one_sentence_stays_whole(fast, line):
     assert fast.translate(line) == fast.translate(line, split_sentences=False)
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Ein Hund rennt. ", "zwei Kinder spielen. ", "2 Männer lesen."],
+        ["„Ein Hund rennt. ", "Zwei Kinder spielen. ", "Ein Mann liest.“"],
+        ['Ein 5" Bildschirm steht da. ', "Ein Hund rennt. ", 'Ein 7" Tablet liegt da.'],
+        ["Er trägt die Nummer 5. ", "Ein Hund rennt."],
+    ],
+)
+def test_careless_or_quoted_sentences_are_split_too(sentences):
+    assert split_sentences("".join(sentences), "de", str) == sentences
 
 
 def test_a_bundle_for_words_never_splits(numbers):

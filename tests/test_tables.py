@@ -105,6 +105,10 @@ def test_what_is_ambiguous_is_named_and_an_option_settles_it(tmp_path, name, con
         ("a.jsonl", '{"source": "a", "target": "b"}\n{"source": "a"}\n', "line 2: has no 'target'"),
         ("a.jsonl", '["a", ["b"]]\n', "is list, not text"),
         ("a.tsv", 'Ja.\tYes.\n"Na\tgut."\tFine.\nNein.\tNo.\n', "line 2: a quoted text holds a tab"),
+        ("a.jsonl", '{"text": "a", "translation": "b", "source": "web"}\n', "which of"),
+        ("a.tsv", "0.93\tJa.\tYes.\n0.5\tNein.\tNo.\n", "only numbers"),
+        ("a.csv", "Korpus,Stand 2024\ntarget,source\nYes.,Ja.\n", "line 2: this looks like a header"),
+        ("a.tsv", "Ja.\tYes.\rNein.\tNo.\n", "CR alone"),
         ("a.xlsx", "PK", "save it as CSV"),
     ],
 )
@@ -116,6 +120,9 @@ def test_a_broken_table_names_its_cause(tmp_path, name, content, cause):
 def test_a_word_list_has_no_header(tmp_path):
     words = [("a", "a"), ("de", "d ə"), ("en", "ɑ̃"), ("source", "s u ʁ s"), ("mot", "m o")]
     assert read(tmp_path, "words.tsv", tabbed(words)) == words
+    terms = [("es", "it"), ("Hund", "dog"), ("Deutsch", "German")]
+    assert read(tmp_path, "terms.tsv", tabbed(terms), columns=("1", "2")) == terms
+    assert read(tmp_path, "terms.tsv", "Hund\tdog\n\nDeutsch\tGerman\n") == terms[1:]
 
 
 @pytest.mark.parametrize("columns", [("1",), ("0", "1"), ("de", "de"), ("de", "")])
@@ -130,6 +137,7 @@ def test_empty_and_overlong_pairs_are_skipped_as_pairs_and_counted(tmp_path, cap
     pairs = usable_pairs(PairReader().parallel(tmp_path / "de", tmp_path / "en"), "validation")
     assert pairs == [("eins", "one"), ("vier", "four")]
     assert caplog.text.count("Skipped 1 validation pairs") == 2
+    assert read(tmp_path, "a.tsv", tabbed([("lang " * 200_000, "long"), *PAIRS])) == PAIRS
 
 
 CELL = st.text('ab ,;"\n\\', min_size=1, max_size=6).map("x{}.".format)

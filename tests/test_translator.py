@@ -85,6 +85,11 @@ def test_text_as_people_type_it_equals_clean_text(fast):
     assert fast.translate("\ufeff Ein\u00a0Ma\u0308dchen  läuft\u2028über die Stra\u00adße.\r\n") == clean
 
 
+def test_a_target_as_people_type_it_scores_as_the_clean_one(fast):
+    clean, typed = fast.score(["Ein Hund."] * 2, ["A dog.", "A\u202fdo\u00adg."])
+    assert typed.score == pytest.approx(clean.score)
+
+
 def test_a_stream_is_lazy_and_in_order(fast):
     endless = itertools.cycle(["Ein Hund.", "", "Eine Frau."])
     first = itertools.islice(fast.translate_stream(endless, beam_size=1), 4)

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from s2s_export.cli import options as shared
+from s2s_export.cli.output import report_truncated
 from s2s_export.errors import OptionError
 from s2s_export.runtime.checks import check_options
 from s2s_export.runtime.options import DecodeOptions
@@ -48,7 +49,7 @@ def command(
     if address == "local":  # keeps it on loopback, which despite the name works on Linux too
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     from s2s_export.cluster.job import join_cluster, read_files, translate_dataset, write_results
-    from s2s_export.cluster.rows import check_file
+    from s2s_export.cluster.rows import check_file, count_marked
 
     check_options(translator.bundle, options)
     if output.exists() and any(output.iterdir()):
@@ -58,3 +59,7 @@ def command(
     join_cluster(address, actors, gpu)
     rows = read_files(files, column, encoding, options.keep_going)
     write_results(translate_dataset(rows, translator, options, column=column, actors=actors, gpu=gpu), output)
+    total, cut, skipped = count_marked(output)
+    report_truncated(cut, total)
+    if skipped:
+        click.echo(f"s2s: skipped {skipped} of {total} rows; their error column says why", err=True)

@@ -53,7 +53,6 @@ def _flag(option: Field[Any]) -> Command:
         "glossary": {
             "default": None,
             "type": FILE,
-            "callback": _read_glossary,
             "help": f"{help} A file of pairs.",
         },
         "seed": {"type": int},
@@ -62,9 +61,9 @@ def _flag(option: Field[Any]) -> Command:
     return click.option(flag, **usual | special.get(option.name, {}))
 
 
-def _read_glossary(context: click.Context, _: object, path: Path | None) -> list[Pair]:
-    context.meta["glossary"] = path  # which the output must not replace
-    return [] if path is None else usable_pairs(PairReader(columns=("1", "2")).table(path), "glossary")
+def _read_glossary(path: Path | None) -> list[Pair]:
+    reader = PairReader(click.get_current_context().params.get("encoding", "utf-8"), columns=("1", "2"))
+    return [] if path is None else usable_pairs(reader.table(path), "glossary")
 
 
 def translator(
@@ -87,6 +86,8 @@ def translator(
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def wrapper(model: Path | None, **values: Any) -> Any:
+            if "glossary" in values:
+                values["glossary"] = _read_glossary(values["glossary"])
             options = DecodeOptions(**{option.name: values.pop(option.name) for option in decoding})
             settings = {name: values.pop(name, usual) for name, usual in _UNPLACED.items()}
             opened = Translator(model, exact=values.pop("exact") or exact, **settings)

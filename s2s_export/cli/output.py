@@ -22,7 +22,11 @@ def open_output(
 ) -> AbstractContextManager[BinaryIO]:
     """`path`, whole or not at all, or else standard output. Neither may be something that is being read."""
     refuse_overwriting(path or sys.stdout.buffer, [*inputs, *bundle.all_paths()])
-    return staged_file(path) if path else nullcontext(sys.stdout.buffer)
+    if path is None or (
+        (identity := _identity(path)) and identity == _identity(sys.stdout.buffer)
+    ):  # /dev/stdout
+        return nullcontext(sys.stdout.buffer)
+    return staged_file(path)
 
 
 def refuse_overwriting(output: Path | BinaryIO, inputs: Iterable[Path | BinaryIO | None]) -> None:

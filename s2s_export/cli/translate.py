@@ -60,7 +60,7 @@ def command(
     write = as_json if style == "jsonl" else _as_text
     done = truncated = 0
     with open_output(
-        output, [source, stdin, click.get_current_context().meta["glossary"]], translator.bundle
+        output, [source, stdin, click.get_current_context().params["glossary"]], translator.bundle
     ) as stream:
         for lines in blocks:
             if stream_tokens:

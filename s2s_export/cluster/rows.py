@@ -48,3 +48,13 @@ def read_rows(path: Path, name: str, column: str, encoding: str, cut_long: bool)
         numbers = pa.array(range(done + 1, done + 1 + len(table)), pa.int64())
         yield table.add_column(0, "line", numbers).add_column(0, "file", pa.repeat(name, len(table)))
         done += len(table)
+
+
+def count_marked(folder: Path) -> tuple[int, int, int]:
+    """Of the results in `folder`: all rows, those that were cut, and those that were skipped."""
+    total = cut = skipped = 0
+    for path in folder.glob("*.parquet"):
+        marks = pq.read_table(path, columns=["truncated", "error"])
+        total, cut = total + len(marks), cut + sum(marks["truncated"].to_pylist())
+        skipped += len(marks) - marks["error"].null_count
+    return total, cut, skipped

@@ -29,7 +29,7 @@ def check_options(model: Model, options: DecodeOptions) -> None:
 
 
 def check_streaming(model: Model, options: DecodeOptions) -> None:
-    if options.beam_size > 1 or options.glossary or model.spec.target.reverse:
+    if options.beam_size > 1 or options.n_best > 1 or options.glossary or model.spec.target.reverse:
         raise OptionError(
             "tokens can be streamed only at beam_size 1, with no glossary, and if written in reading order"
         )

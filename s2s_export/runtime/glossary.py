@@ -1,8 +1,6 @@
 """A glossary's target terms, put in place of whatever the model wrote for their source terms."""
 
-import re
 import unicodedata
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
@@ -10,7 +8,7 @@ import numpy as np
 
 from s2s_export.runtime.alignment import Span, attention_between
 from s2s_export.runtime.translation import Translation
-from s2s_export.text.terms import UNIT, Terms, visible_spans
+from s2s_export.text.terms import Terms, unit_pattern, visible_spans
 
 _TRANSLATES_IT = 0.2
 """With less attention on a term than this, no word is its translation, and the target term is added."""
@@ -27,25 +25,30 @@ class Glossary:
         wanted = [(self._targets[term], (start, end)) for term, start, end in self._sources.find(sentence)]
         if not wanted:
             return text
-        units = [match.span() for match in re.finditer(UNIT, text)]
+        units = [match.span() for match in unit_pattern().finditer(text)]
         shares = attention_between(translation, units, visible_spans(sentence, [span for _, span in wanted]))
-        words = np.array([start >= fixed and text[start].isalnum() for start, _ in units], bool)
+        free = np.ones(len(units), bool)
+        editable = np.array([start >= fixed and text[start].isalnum() for start, _ in units], bool)
         edits: list[tuple[Span, str]] = []
-        missing, seen = [], Counter[str]()
-        for index, (term, _) in enumerate(wanted):
-            # Where the model wrote the term by itself, only its case may need mending.
-            places = [(start, end) for _, start, end in Terms([term]).find(text)][seen[term] :]
-            seen[term] += 1
-            if not places:
-                missing.append(index)
+        missing = []
+        for (term, _), share in zip(wanted, shares.T, strict=True):
+            # A term that the model wrote by itself counts only if it was written for this source term.
+            places = [_within(units, (start, end)) for _, start, end in Terms([term]).find(text)]
+            taken = max(
+                (place for place in places if free[place].all()),
+                key=lambda place: share[place].max(),
+                default=None,
+            )
+            if taken is None or share[taken].max() < min(_TRANSLATES_IT, share.max() / 2):
+                missing.append((term, share))
                 continue
-            taken = _within(units, places[0])
-            edits += [(places[0], term)] * bool(words[taken[0]] and words[taken[-1]])
-            words[taken] = False
-        for index in missing:
-            span = _place(units, np.where(words, shares[:, index], -1), len(text))
-            words[_within(units, span)] = False
-            edits.append((span, wanted[index][0]))
+            free[taken] = False
+            if editable[taken[0]]:  # its case may need mending
+                edits.append(((units[taken[0]][0], units[taken[-1]][1]), term))
+        for term, share in missing:
+            span = _place(text, units, np.where(free & editable, share, -1))
+            free[_within(units, span)] = False
+            edits.append((span, term))
         return _edited(text, edits, spaced)
 
 
@@ -58,18 +61,24 @@ def _within(units: list[Span], span: Span) -> list[int]:
     return [index for index, (start, end) in enumerate(units) if span[0] <= start and end <= span[1]]
 
 
-def _place(units: list[Span], shares: np.ndarray, end: int) -> Span:
+def _place(text: str, units: list[Span], shares: np.ndarray) -> Span:
     """The run of words that attend to the term, or an empty span. A share of -1 is not a word to replace."""
     if not len(shares) or shares.max() < 0:
-        return end, end
-    first = last = int(shares.argmax())
-    if shares[first] < _TRANSLATES_IT:
-        return units[last][1], units[last][1]
-    while first > 0 and shares[first - 1] > _PART_OF_IT:
-        first -= 1
-    while last + 1 < len(units) and shares[last + 1] > _PART_OF_IT:
-        last += 1
-    return units[first][0], units[last][1]
+        return len(text), len(text)
+    best = int(shares.argmax())
+    if shares[best] < _TRANSLATES_IT:
+        return units[best][1], units[best][1]
+
+    def edge(index: int, way: int) -> int:
+        if 0 <= index + way < len(units) and shares[index + way] > _PART_OF_IT:
+            return edge(index + way, way)
+        if 0 <= (beyond := index + 2 * way) < len(units) and shares[beyond] >= 0:
+            left, right = sorted([units[index], units[beyond]])
+            if text[left[1] : right[0]] == "-":  # "t-shirt" is one word
+                return edge(beyond, way)
+        return index
+
+    return units[edge(best, -1)][0], units[edge(best, 1)][1]
 
 
 def _edited(text: str, edits: list[tuple[Span, str]], spaced: bool) -> str:

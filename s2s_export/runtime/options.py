@@ -76,7 +76,7 @@ class DecodeOptions:
         values = vars(self)
         for name in names:
             values[name] = _checked(name, values[name])
-        if self.n_best > self.beam_size:
+        if self.n_best > self.beam_size and not self.samples:
             raise OptionError(f"n_best ({self.n_best}) cannot exceed beam_size ({self.beam_size})")
         if self.min_length >= self.max_length > 0:
             raise OptionError(f"min_length ({self.min_length}) must be below max_length ({self.max_length})")

@@ -3,8 +3,9 @@
 import codecs
 import gzip
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
+from itertools import chain
 from pathlib import Path
 
 import webencodings
@@ -40,14 +41,13 @@ def read_blocks(
         "".encode(encoding)
     except LookupError as error:
         raise OptionError(f"unknown encoding {encoding!r}") from error
-    codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
     chunks = iter(lambda: stream.read1(_BLOCK_BYTES), b"")
     count, rest = 0, ""
     try:
-        for text in webencodings.iter_decode(chunks, codec, errors="strict")[0]:
+        for text in _decoded(chunks, encoding):
             *lines, rest = (rest + text).replace("\r\n", "\n").split("\n")
             if count == 0 and not lines and len(rest) > MAX_LINE_CHARACTERS:
-                _refuse_bare_carriage_returns(rest, name)
+                refuse_bare_carriage_returns(rest, name)
             for number, line in enumerate([*lines, rest.removesuffix("\r")], count + 1):
                 _check_line(line, name, number, cut_long)
             count, rest = count + len(lines), rest[:_CUT_CHARACTERS]
@@ -62,9 +62,22 @@ def read_blocks(
     except UnicodeError as error:
         raise InputError(f"{name}: {error}") from error
     if count == 0:
-        _refuse_bare_carriage_returns(rest, name)
+        refuse_bare_carriage_returns(rest, name)
     if rest:
         yield [rest.removesuffix("\r")]
+
+
+def _decoded(chunks: Iterator[bytes], encoding: str) -> Iterable[str]:
+    head = b""
+    while len(head) < len(codecs.BOM_UTF8) and b"\n" not in head and (chunk := next(chunks, b"")):
+        head += chunk
+    if (
+        len(head) < len(codecs.BOM_UTF8) and b"\n" in head
+    ):  # webencodings would wait for more, and its writer for us
+        return codecs.iterdecode(chain([head], chunks), encoding)
+    codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    texts: Iterable[str] = webencodings.iter_decode(chain([head], chunks), codec, errors="strict")[0]
+    return texts
 
 
 def _check_line(line: str, name: str, number: int, cut_long: bool) -> None:
@@ -76,6 +89,6 @@ def _check_line(line: str, name: str, number: int, cut_long: bool) -> None:
         )
 
 
-def _refuse_bare_carriage_returns(text: str, name: str) -> None:
+def refuse_bare_carriage_returns(text: str, name: str) -> None:
     if "\r" in text.rstrip("\r"):
         raise InputError(f"{name}: its lines end with CR alone; save it with LF or CRLF line ends")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from s2s_export.errors import InputError, OptionError
-from s2s_export.text.lines import read_lines
+from s2s_export.text.lines import read_lines, refuse_bare_carriage_returns
 from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS
 from s2s_export.text.tables.columns import Columns, choose_pairs
 from s2s_export.text.tables.delimited import csv_rows, tab_rows
@@ -49,6 +49,8 @@ class PairReader:
         if kind in (".xlsx", ".xls", ".ods"):
             raise InputError(f"{path} is a workbook: save it as CSV")
         lines = read_lines(path, self.encoding, cut_long=True)
+        if len(lines) == 1:
+            refuse_bare_carriage_returns(lines[0], name)
         if kind in (".jsonl", ".ndjson", ".json"):
             return json_pairs(lines, name, self.columns)
         spreadsheet = kind == ".csv" or self.delimiter not in (None, "\t")

@@ -3,20 +3,28 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import accumulate
 
 import numpy as np
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han have no marks between words
-UNIT = f"[{_UNSPACED}]|[^\\W{_UNSPACED}]+|[^\\w\\s]"
-"""A word, a character of a script without spaces, or a mark. Slow to compile, so left to its first use."""
 
 Units = tuple[str, ...]
 
 
+@cache
+def unit_pattern() -> re.Pattern[str]:
+    """A word, a character of a script without spaces, or a mark. \\w alone would cut words at vowel signs."""
+    signs = (
+        "".join(filter(lambda it: unicodedata.category(it)[0] == "M", map(chr, range(0x300, 0x2E00))))
+        + "\u200c\u200d"
+    )
+    return re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}](?:[^\\W{_UNSPACED}]|[{signs}])*|[^\\w\\s]")
+
+
 def units_of(text: str) -> Units:
-    return tuple(re.findall(UNIT, unicodedata.normalize("NFC", text).casefold()))
+    return tuple(unit_pattern().findall(unicodedata.normalize("NFC", text).casefold()))
 
 
 class Terms:
@@ -34,7 +42,7 @@ class Terms:
 
         Of terms that differ only in case, the one spelled as in the text wins.
         """
-        found = list(re.finditer(UNIT, text))
+        found = list(unit_pattern().finditer(text))
         units, index = [unicodedata.normalize("NFC", unit[0]).casefold() for unit in found], 0
         while index < len(units):
             sizes = range(min(self.longest, len(units) - index), 0, -1)

@@ -43,11 +43,11 @@ class CudaBackend:
 
     def __init__(self, gpu: Gpu, encoder: Path, step: Path, counts: TokenCounts) -> None:
         self.counts, self._gpu = counts, gpu
+        self._stations: dict[Shape, _Station] = {}
         self._own = threading.local()
         self._thread = ThreadPoolExecutor(1, "s2s-cuda", setattr, (self._own, "thread", True))
         self.encoder, self.step = self.call(lambda: (gpu.open(encoder), gpu.open(step)))
         self.captures = self.call(lambda: Captures(gpu, step))
-        self._stations: dict[Shape, _Station] = {}
         try:  # cuDNN loads late, so only a first run shows that it is missing
             self.encode(np.array([[UNKNOWN]]), np.array([1]), DecodeOptions())
         except Exception as error:
@@ -63,6 +63,7 @@ class CudaBackend:
             raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             if _OUT_OF_MEMORY.search(str(error)):
+                self._stations.clear()  # safe, as their graphs' ids are never used again
                 raise OutOfMemoryError(first_line(error)) from None
             raise
 

@@ -42,7 +42,10 @@ class Buffers:
 
     @property
     def size_in_bytes(self) -> int:
-        return sum(buffer.tensor_size_in_bytes() for buffer in [*self.inputs.values(), *self.states])
+        results = [buffer for buffers in self._results.values() for buffer in buffers.values()]
+        return sum(
+            buffer.tensor_size_in_bytes() for buffer in [*self.inputs.values(), *self.states, *results]
+        )
 
     def results(self, count: int) -> dict[str, Buffer]:
         if count not in self._results:

@@ -29,7 +29,9 @@ _LANGUAGES = set(
     "hi hindi hu hungarian it italian ja japanese ko korean nl dutch pl polish pt portuguese ru russian "
     "tr turkish uk ukrainian vi vietnamese zh chinese".split()
 )
-_LABEL = re.compile(r"[^\W\d][\w()/-]*(?: [\w()/-]+){0,2}")
+_LABEL = re.compile(r"[^\W\d][\w()/-]{0,40}(?: [\w()/-]{1,40}){0,2}")
+_NOTE = re.compile(r"#.*|.*:")
+_NUMBER = re.compile(r"[\d.,eE+-]*\d[.)]?|")
 _MOST_TITLE_ROWS = 20
 _FEWEST_TELLING_ROWS = 3
 
@@ -39,11 +41,8 @@ def choose_pairs(
 ) -> list[tuple[str, str]]:
     """A `spreadsheet` is likely to have a header, so less makes its first row doubtful."""
     top = [index for index, row in enumerate(rows[: _MOST_TITLE_ROWS + 1]) if row.filled > 1]
-    header = next((index for index in top if _is_header(rows[index].cells, columns)), None)
-    # Only titles and notes come before a header, and a full pair is neither.
-    if header is not None and (
-        header == top[0] or _is_named(columns) or _are_notes(rows, top[: top.index(header)], header)
-    ):
+    header = _find_header(rows, top, name, columns)
+    if header is not None:
         places = find_columns(rows[header].cells, name, columns)
         chosen = [rows[header].cells[place].strip() for place in places if place < len(rows[header].cells)]
         log.info("%s: line %d is a header; reading %s.", name, rows[header].number, " to ".join(chosen))
@@ -60,7 +59,8 @@ def choose_pairs(
                 if max(places) == 1 and not spreadsheet
                 else f"no column {max(places) + 1}"
             )
-            hint = "; for CSV, pass --delimiter" if row is rows[0] and not spreadsheet else ""
+            hint = "; if it is a title, remove it" + "; for CSV, pass --delimiter" * (not spreadsheet)
+            hint *= row is rows[0]
             raise InputError(f"{name}, line {row.number}: {lacks}{hint}")
     return [(row.cells[places[0]], row.cells[places[1]]) if row.filled else ("", "") for row in rows]
 
@@ -76,7 +76,9 @@ def find_columns(
             [place for place, cell in enumerate(names) if cell in role]
             for role in (_SOURCE_NAMES, _TARGET_NAMES)
         ]
-        if all(len(places) == 1 for places in found):
+        # Beside these, "source" may well say where a text came from.
+        rivals = {"text", "sentence", *_LANGUAGES}.intersection(names)
+        if all(len(places) == 1 for places in found) and not rivals:
             return found[0][0], found[1][0]
         filled = [place for place, cell in enumerate(names) if cell]
         if in_order and len(filled) == 2 and filled[1] not in found[0] and filled[0] not in found[1]:
@@ -93,31 +95,42 @@ def find_columns(
     return place(columns[0]), place(columns[1])
 
 
-def _is_named(columns: Columns | None) -> bool:
-    return columns is not None and not all(map(str.isdecimal, columns))
+def _find_header(rows: list[Row], top: list[int], name: str, columns: Columns | None) -> int | None:
+    """`top` indexes the first rows with two cells or more."""
+    named = {column.casefold() for column in columns or () if not column.isdecimal()}
+    for rank, index in enumerate(top):
+        names = {cell.strip().casefold() for cell in rows[index].cells}
+        if named:
+            if named <= names:
+                return index
+            continue
+        by_role, by_language = (
+            bool(names & _SOURCE_NAMES and names & _TARGET_NAMES),
+            len(names & _LANGUAGES) > 1,
+        )
+        if by_language and not by_role and columns and all(map(_is_labels, (rows[other] for other in top))):
+            return None  # in a list of words, "es" and "it" are a pair
+        if by_role or by_language:
+            set_off = by_role and not rows[index - 1].filled
+            if set_off or all(_NOTE.fullmatch(rows[above].cells[0].strip()) for above in top[:rank]):
+                return index
+            if columns is None and not all(map(_is_labels, (rows[other] for other in top[rank:]))):
+                raise InputError(
+                    f"{name}, line {rows[index].number}: this looks like a header, but pairs come before it; "
+                    "pass --columns with its names if it is one, or --columns 1,2 if it is a pair"
+                )
+    return None
 
 
-def _is_header(cells: list[str], columns: Columns | None) -> bool:
-    names = {cell.strip().casefold() for cell in cells}
-    if columns is not None and _is_named(columns):
-        return all(column.isdecimal() or column.casefold() in names for column in columns)
-    return bool(names & _SOURCE_NAMES and names & _TARGET_NAMES) or len(names & _LANGUAGES) > 1
-
-
-def _are_notes(rows: list[Row], earlier: list[int], header: int) -> bool:
-    """Lines such as "Exported:, 3 May", set off from the table by an empty row."""
-    return (
-        all(rows[index].cells[0].rstrip().endswith(":") for index in earlier) or not rows[header - 1].filled
-    )
+def _is_labels(row: Row) -> bool:
+    return all(_LABEL.fullmatch(cell.strip()) for cell in row.cells if cell.strip())
 
 
 def _refuse_doubts(rows: list[Row], name: str, spreadsheet: bool) -> None:
     first, *others = (row for row in rows if row.filled > 1)
-    if first.filled > 2 and all(
-        row.cells[0].strip().isdecimal() or not row.cells[0].strip() for row in others or [first]
-    ):
+    if first.filled > 2 and all(_NUMBER.fullmatch(row.cells[0].strip()) for row in others or [first]):
         raise InputError(f"{name}: its first column holds only numbers; name two, as in --columns 2,3")
-    if not all(_LABEL.fullmatch(cell.strip()) for cell in first.cells if cell.strip()):
+    if not _is_labels(first):
         return
     if spreadsheet or (len(others) >= _FEWEST_TELLING_ROWS and _stands_out(first, others)):
         labels = ",".join([cell.strip() for cell in first.cells if cell.strip()][:2])

@@ -15,6 +15,7 @@ _DELIMITERS = ",;\t"
 _DECLARED = re.compile(r'"?sep=(.)"?')  # Excel's own first line
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _QUOTED_TAB = re.compile(r'(?:^|\t)"(?:[^"\t]|"")*+\t(?:[^"]|"")*+"(?:\t|$)')
+_TOO_LONG = "x" * MAX_LINE_CHARACTERS
 _SAMPLED_LINES = 1000
 
 
@@ -31,6 +32,9 @@ def tab_rows(lines: list[str], name: str) -> list[Row]:
     """Quotation marks are text, unless a spreadsheet has clearly put them there."""
     rows = [Row(number, line.split("\t")) for number, line in enumerate(lines, 1)]
     width, _ = _commonest_width(rows)
+    for row in rows:
+        if len(lines[row.number - 1]) > MAX_LINE_CHARACTERS:  # cut by the reader, and to be skipped
+            row.cells[:] = [_TOO_LONG] * width
     if wider := [row for row in rows if any(map(str.strip, row.cells[width:]))]:
         for row in wider:
             if _QUOTED_TAB.search(lines[row.number - 1]):
@@ -75,7 +79,7 @@ def _parse(lines: list[str], delimiter: str) -> tuple[list[Row], int | None]:
     def whole(line: str) -> str:
         """A line that the reader cut may have lost a closing mark. It stays too long to be used."""
         if len(line) > MAX_LINE_CHARACTERS:
-            return delimiter.join(["x" * MAX_LINE_CHARACTERS] * 2)
+            return delimiter.join([_TOO_LONG] * 2)
         return line.replace("\r", " ") + "\n"
 
     reader = csv.reader(map(whole, lines), delimiter=delimiter, strict=True, skipinitialspace=True)

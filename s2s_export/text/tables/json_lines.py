@@ -12,9 +12,11 @@ from s2s_export.text.tables.columns import Columns, find_columns
 def json_pairs(lines: list[str], name: str, columns: Columns | None) -> list[tuple[str, str]]:
     pairs, keys = [], None
     for number, line in enumerate(lines, 1):
-        if len(line) > MAX_LINE_CHARACTERS:  # cut by the reader, and to be skipped as too long
+        if (
+            len(line) > MAX_LINE_CHARACTERS or not line.strip()
+        ):  # cut by the reader or blank, and to be skipped
             pairs.append((line, line))
-        elif line.strip():
+        else:
             place = f"{name}, line {number}"
             fields = _fields(line, place)
             keys = keys or _keys(list(fields), place, columns)

@@ -104,7 +104,15 @@ class Tokenizer(ABC):
     def clean(self, line: str) -> str:
         if not line.isprintable():
             line = "".join(character for character in line if not self._is_noise(character))
+        if self.config.unicode_form == "none" and not line.isascii():
+            # As written, unless that costs characters which its usual spelling would not.
+            line = min(
+                line, " ".join(unicodedata.normalize("NFC", line).split()), key=self._unknown_characters
+            )
         return self.config.clean(line)
+
+    def _unknown_characters(self, line: str) -> int:
+        return len(set(self.config.fold_case(line)) - self._known_characters - {" "})
 
     def _is_noise(self, character: str) -> bool:
         """Invisible characters count only where training has seen them: Persian needs its non-joiner."""

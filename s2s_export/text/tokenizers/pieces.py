@@ -56,6 +56,9 @@ class PieceTokenizer(Tokenizer):
         )
         return model.getvalue()
 
+    def clean(self, line: str) -> str:
+        return super().clean(line.replace(_WORD_START, " "))  # SentencePiece reads its own mark as a space
+
     def typed_tokens(self, line: str) -> list[str]:
         # Ids would not do: an unknown piece has its own text only here.
         pieces: list[str] = self._processor.encode_as_pieces(self.config.fold_case(self.clean(line)))
@@ -69,7 +72,7 @@ class PieceTokenizer(Tokenizer):
         return encoded
 
     def _typed_words(self, line: str) -> list[str]:
-        words = line.replace(_WORD_START, " ").split(" ")
+        words = line.split(" ")
         return [word for word, ids in zip(words, self._ids(words, 1), strict=True) for _ in ids]
 
     def _join(self, tokens: list[str]) -> str:
