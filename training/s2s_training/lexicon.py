@@ -10,14 +10,16 @@ from s2s_export.text.tokenizers import PAD
 from s2s_training.examples import Examples
 
 _ROUNDS = 4
-_MOST_LINKS = 12_000_000
+_MOST_LINKS = 8_000_000
 _RANKS = 100
 
 
 def learn_lexicon(examples: Examples, source_vocabulary: int, target_vocabulary: int) -> dict[str, Tensor]:
     """`counts` [target vocabulary], and `likely` [source vocabulary, rank] filled up with PAD."""
     links, slots = _links(examples, target_vocabulary)
-    entries, entry_of_link = np.unique(links, return_inverse=True)
+    entries = np.unique(links)  # return_inverse would take several times the memory
+    entry_of_link = np.searchsorted(entries, links)
+    del links
     sources, targets = np.divmod(entries, target_vocabulary)
     probability = np.ones(len(entries))
     for _ in range(_ROUNDS):
