@@ -5,6 +5,7 @@ Both are untrained, take a bundle's vocabularies and shortlist, and never end a 
 
 import itertools
 import json
+import logging
 import subprocess
 import sys
 from collections.abc import Callable
@@ -28,6 +29,8 @@ from s2s_export.model.weights import save_tensors
 from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.shortlist import Shortlist
 from s2s_export.text.tokenizers import END
+
+logging.getLogger().setLevel(logging.WARNING)  # importing pymarian has turned on every library's notes
 
 _EMBEDDING, _SIZE, _NEVER = 256, 512, -100
 # Marian's decoder has two GRU cells, with the context between them, and a narrow layer before the output.

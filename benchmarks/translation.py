@@ -99,7 +99,7 @@ def main(scratch: Path) -> None:
             "classic-lstm against eager PyTorch",
             forms,
             partial(peer_eager.settings, forms["ours"].bundle),
-            jobs(pairs, "lines", 128, 12),
+            jobs(pairs, "lines", 256, 12),
             rounds,
         )
     if arguments.classic and "marian" in wanted:

@@ -15,16 +15,19 @@ class BatchLimits(NamedTuple):
     lines: int
     rows: int
     tokens: int
+    shortest: float = 0
+    """A line under this share of its batch's longest starts another batch, which saves padding."""
 
 
 GPU_LIMITS = BatchLimits(lines=256, rows=2048, tokens=16384)
+_FEWEST_ALIKE = 8
 _WORKERS_PER_STEP_UP, _MOST_STEPS_UP = 4, 4
 
 
 def cpu_limits(workers: int) -> BatchLimits:
     """A small batch stays in the cache. Many workers get larger ones, as they share one Python lock."""
     factor = min(math.ceil(workers / _WORKERS_PER_STEP_UP), _MOST_STEPS_UP)
-    return BatchLimits(lines=32 * factor, rows=160 * factor, tokens=2048 * factor)
+    return BatchLimits(lines=32 * factor, rows=160 * factor, tokens=2048 * factor, shortest=0.8)
 
 
 def pad(sequences: Sequence[Sequence[int] | Ids]) -> tuple[Ids, Ids]:
@@ -46,6 +49,10 @@ def plan_batches(
     batches, start = [], 0
     while start < len(order):
         size = options.batch_size or max(1, min(most, limits.tokens // lengths[order[start]]))
+        if not options.batch_size:
+            least = limits.shortest * lengths[order[start]]
+            alike = sum(lengths[line] >= least for line in order[start : start + size])
+            size = min(size, max(alike, _FEWEST_ALIKE))
         batches.append(order[start : start + size])
         start += size
     return batches

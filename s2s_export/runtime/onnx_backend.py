@@ -83,7 +83,7 @@ def open_onnx(bundle: Bundle, int8: bool, threads: int | None) -> OnnxBackend:
     shortlisted = int8 and bundle.manifest.int8 is not None and bundle.manifest.int8.shortlist is not None
     shortlist = Shortlist.load(bundle.path(SHORTLIST)) if shortlisted else None
     searches = {
-        beam_size: open_session(bundle.path(name), pool)
+        beam_size: open_session(bundle.path(name), pool, spin=True)
         for beam_size, name in SEARCH_GRAPHS.items()
         if int8 and name in bundle.manifest.files
     }

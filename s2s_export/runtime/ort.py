@@ -28,13 +28,17 @@ class _Session(onnxruntime.InferenceSession):  # type: ignore[misc]
 
 
 def open_session(
-    graph: Path | bytes, threads: int = 1, accelerator: tuple[str, dict[str, int]] | None = None
+    graph: Path | bytes,
+    threads: int = 1,
+    accelerator: tuple[str, dict[str, int]] | None = None,
+    spin: bool = False,
 ) -> Session:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = ONLY_FATAL_LOGS
-    # A pool that spun between products would take cores from the other sessions and workers.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A pool that spins between products is quicker, but takes cores from other sessions and workers.
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     providers: list[Any] = ["CPUExecutionProvider"]
     if accelerator is not None:
         providers.insert(0, accelerator)
