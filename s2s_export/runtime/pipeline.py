@@ -40,9 +40,8 @@ class Pipeline:
         if options.glossary:
             written = apply_glossary(self.model, read.sentences, written, prefixes, inner, self.score)
         if options.glossary and not (options.attention or options.alignments):
-            written = [
-                finish(self.model, "", each, options) for each in written
-            ]  # before a paragraph's are joined
+            # The glossary's attention goes now, or a paragraph's would be joined into one large matrix.
+            written = [finish(self.model, "", each, options) for each in written]
         return [
             Translation("", error=read.faults[index])
             if index in read.faults
