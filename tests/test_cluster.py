@@ -22,7 +22,7 @@ pytestmark = [
     ),
 ]
 
-# Runs the command on a cluster of two cores. The first actor to reach its second batch is killed in it.
+# Runs the command on a cluster of two cores. The first actor at its second batch of a.txt is killed.
 PROGRAM = """
 import os, pathlib, signal, sys
 import ray
@@ -33,8 +33,8 @@ class Mortal(job._Actor):
     batches = 0
 
     def __call__(self, rows):
-        self.batches += 1
         if "a.txt" in rows["file"].to_pylist():
+            self.batches += 1
             pathlib.Path(f"actor-{os.getpid()}").touch()
         if self.batches == 2 and not os.path.exists("killed"):
             pathlib.Path("killed").touch()
