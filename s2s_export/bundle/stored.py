@@ -68,8 +68,10 @@ class FolderFormat(Generic[T]):
             content, fields = msgspec.json.decode(text, type=self.content), msgspec.json.decode(text)
         except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             raise BundleError(f"{path} is broken: {error}") from error
+        # Caches and volumes link every file into one other folder, which then counts as this one.
+        homes = {folder.resolve(), path.resolve().parent}
         for name, checksum in content.files.items():
-            self._check_listed(folder, name, checksum)
+            _check_listed(folder, name, checksum, homes)
         if fields.pop("crc32", None) not in (None, _crc32_of(fields)):
             raise BundleError(f"{path} was altered: if that was on purpose, remove its last field, crc32")
         return content
@@ -85,19 +87,6 @@ class FolderFormat(Generic[T]):
         fields = {"format": f"s2s-{self.noun}", "format_version": self.version} | msgspec.to_builtins(content)
         text = msgspec.json.encode(fields | {"crc32": _crc32_of(fields)})
         write_whole(folder / self.file, msgspec.json.format(text) + b"\n")
-
-    def _check_listed(self, folder: Path, name: str, checksum: Checksum) -> None:
-        """All that can be known without reading the file."""
-        path = folder / name
-        # Caches and volumes link every file into one other folder, which then counts as this one.
-        homes = folder.resolve(), (folder / self.file).resolve().parent
-        if not re.fullmatch(r"\w[\w.-]*", name) or path.resolve().parent not in homes:
-            raise BundleError(f"{folder} is broken: the path {name!r} leaves its folder")
-        if not path.is_file():
-            raise BundleError(f"{path} is missing")
-        if (size := path.stat().st_size) != checksum.size:
-            _refuse_lfs_pointer(path)
-            raise BundleError(f"{path} is broken: it has {size:,} bytes and should have {checksum.size:,}")
 
     def is_in(self, folder: Path) -> bool:
         try:
@@ -141,6 +130,18 @@ def checked_path(folder: Path, name: str, checksums: dict[str, Checksum]) -> Pat
     except OSError as error:
         raise BundleError(f"cannot read {path}: {error.strerror}") from error
     return path
+
+
+def _check_listed(folder: Path, name: str, checksum: Checksum, homes: set[Path]) -> None:
+    """All that can be known without reading the file."""
+    path = folder / name
+    if not re.fullmatch(r"\w[\w.-]*", name) or path.resolve().parent not in homes:
+        raise BundleError(f"{folder} is broken: the path {name!r} leaves its folder")
+    if not path.is_file():
+        raise BundleError(f"{path} is missing")
+    if (size := path.stat().st_size) != checksum.size:
+        _refuse_lfs_pointer(path)
+        raise BundleError(f"{path} is broken: it has {size:,} bytes and should have {checksum.size:,}")
 
 
 def _crc32_of(fields: dict[str, Any]) -> int:

@@ -21,18 +21,14 @@ def open_output(
     path: Path | None, inputs: Iterable[Path | BinaryIO | None], bundle: Bundle
 ) -> AbstractContextManager[BinaryIO]:
     """`path`, whole or not at all, or else standard output. Neither may be something that is being read."""
-    refuse_overwriting(path or sys.stdout.buffer, [*inputs, *bundle.all_paths()])
-    if path is None or (
-        (identity := _identity(path)) and identity == _identity(sys.stdout.buffer)
-    ):  # /dev/stdout
+    identity = _identity(path or sys.stdout.buffer)
+    if identity and identity in map(_identity, [*inputs, *bundle.all_paths()]):
+        name = path or "standard output"
+        raise OptionError(f"{name} is also an input, which would be lost: name another output")
+    # A path such as /dev/stdout must be written to, not replaced.
+    if path is None or (identity and identity == _identity(sys.stdout.buffer)):
         return nullcontext(sys.stdout.buffer)
     return staged_file(path)
-
-
-def refuse_overwriting(output: Path | BinaryIO, inputs: Iterable[Path | BinaryIO | None]) -> None:
-    if (identity := _identity(output)) and identity in map(_identity, inputs):
-        name = output if isinstance(output, Path) else "standard output"
-        raise OptionError(f"{name} is also an input, which would be lost: name another output")
 
 
 def _identity(file: Path | BinaryIO | None) -> tuple[int, int] | None:

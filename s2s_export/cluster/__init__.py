@@ -1,1 +1,1 @@
-"""Batch inference on Ray Data. docs/cluster.md is the manual."""
+"""Batch inference on Ray Data. docs/embedding.md is the manual."""

@@ -1,4 +1,4 @@
-"""One ONNX file that holds the model, the search and the vocabularies. docs/bundle.md is the reference."""
+"""One ONNX file that holds the model, the search and the vocabularies. docs/embedding.md describes it."""
 
 import base64
 import logging

@@ -48,11 +48,11 @@ def plan_batches(
     most = min(limits.lines, limits.rows // options.beam_size, math.ceil(len(order) / workers))
     batches, start = [], 0
     while start < len(order):
-        size = options.batch_size or max(1, min(most, limits.tokens // lengths[order[start]]))
-        if not options.batch_size:
-            least = limits.shortest * lengths[order[start]]
-            alike = sum(lengths[line] >= least for line in order[start : start + size])
-            size = min(size, max(alike, _FEWEST_ALIKE))
+        size, longest = options.batch_size, lengths[order[start]]
+        if not size:
+            fitting = max(1, min(most, limits.tokens // longest))
+            alike = sum(lengths[line] >= limits.shortest * longest for line in order[start : start + fitting])
+            size = min(fitting, max(alike, _FEWEST_ALIKE))
         batches.append(order[start : start + size])
         start += size
     return batches

@@ -71,9 +71,8 @@ def _decoded(chunks: Iterator[bytes], encoding: str) -> Iterable[str]:
     head = b""
     while len(head) < len(codecs.BOM_UTF8) and b"\n" not in head and (chunk := next(chunks, b"")):
         head += chunk
-    if (
-        len(head) < len(codecs.BOM_UTF8) and b"\n" in head
-    ):  # webencodings would wait for more, and its writer for us
+    # On a first line this short, webencodings would wait for more, and the line's writer for us.
+    if len(head) < len(codecs.BOM_UTF8) and b"\n" in head:
         return codecs.iterdecode(chain([head], chunks), encoding)
     codec = webencodings.Encoding(encoding, codecs.lookup(encoding))
     texts: Iterable[str] = webencodings.iter_decode(chain([head], chunks), codec, errors="strict")[0]

@@ -34,9 +34,8 @@ def split_sentences(line: str, language: str, clean: Callable[[str], str]) -> li
     for part in parts:
         # Marks or an emoji alone stay with their neighbour: a model would make up a sentence for them.
         part_has_words = bool(_WORD.search(part))
-        ordinal = language in ("de", "") and _GERMAN_ORDINAL.search(
-            sentences[-1][-30:]
-        )  # sentencex knows only dates
+        # sentencex knows a German ordinal only in a date.
+        ordinal = language in ("de", "") and _GERMAN_ORDINAL.search(sentences[-1][-30:])
         if has_words and part_has_words and not ordinal:
             sentences.append("")
         sentences[-1] += part
