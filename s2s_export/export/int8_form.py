@@ -26,23 +26,27 @@ from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import token_counts
 
 SHORTLIST_SIZES = [ShortlistSize(common=128, per_token=40), ShortlistSize(common=256, per_token=80)]
+_WIDE_HEAD = 512
+_WIDE_HEAD_SIZE = ShortlistSize(common=384, per_token=12)
+"""A wide head's common columns are shared among lines, at a quarter of the cost of a line's own."""
 _VOCABULARY_OVER_COMMON = 8  # a smaller vocabulary is as quick to score whole
 
 
 def write_int8_form(folder: Path, exact: Graphs, run: Run, model: Seq2Seq, gate: Gate) -> FastForm:
     """Tries the fastest form first."""
     quantized = _quantized(exact, run, list(run.validation()))
-    lexicon = run.path(LEXICON)
+    lexicon, wide = run.path(LEXICON), model.decoder.head.width >= _WIDE_HEAD
     sizes = [
         size
-        for size in SHORTLIST_SIZES
+        for size in [_WIDE_HEAD_SIZE] * wide + SHORTLIST_SIZES
         if lexicon and size.common * _VOCABULARY_OVER_COMMON <= len(run.target)
     ]
     for size in [*sizes, None]:
         graphs, shortlist = quantized.clone(), None
         if lexicon and size:
             shortlist = build_shortlist(lexicon, size, run.spec.banned_ids)
-            restrict_output(graphs.encoder.graph, graphs.step.graph, *fit_rest(run, model, shortlist))
+            shared = shortlist.common if wide else None
+            restrict_output(graphs.encoder.graph, graphs.step.graph, shared, *fit_rest(run, model, shortlist))
         for graph in graphs:
             tidy(graph)
         write_graphs(folder, graphs, INT8_GRAPHS, INT8_WEIGHTS, {})

@@ -30,17 +30,19 @@ class OnnxBackend(GraphBackend):
         counts: TokenCounts,
         shortlist: Shortlist | None = None,
         searches: Mapping[int, Session] = {},
+        lone_encoder: Session | None = None,
     ) -> None:
-        """`searches` are by beam size."""
+        """`searches` are by beam size. They and `lone_encoder` serve a batch of one line."""
         super().__init__(counts if shortlist is None else counts._replace(allowed=len(shortlist.common)))
         self._encoder, self._step, self._shortlist, self._searches = encoder, step, shortlist, searches
+        self._lone_encoder = lone_encoder or encoder
 
     def run_encoder(self, source: Ids, lengths: Ids) -> tuple[Floats, Memory]:
         feeds = {"source": source, "lengths": lengths}
         if self._shortlist is not None:
             feeds["shortlist"] = self._shortlist.for_lines(source)
-        names = self._encoder.output_names
-        memory = dict(zip(names, self._encoder.run(names, feeds), strict=True))
+        encoder, names = self._lone_encoder if len(source) == 1 else self._encoder, self._encoder.output_names
+        memory = dict(zip(names, encoder.run(names, feeds), strict=True))
         return memory.pop("state"), memory
 
     def run_step(
@@ -79,7 +81,6 @@ def open_onnx(bundle: Bundle, int8: bool, threads: int | None) -> OnnxBackend:
     # A small model's products do not repay sharing out: its threads each take a batch instead.
     large = bundle.spec.architecture["decoder_size"] >= _LARGE_DECODER
     pool = (threads or usable_cores()) if large else 1
-    encoder, step = (open_session(bundle.path(name), pool) for name in (INT8_GRAPHS if int8 else ONNX_GRAPHS))
     shortlisted = int8 and bundle.manifest.int8 is not None and bundle.manifest.int8.shortlist is not None
     shortlist = Shortlist.load(bundle.path(SHORTLIST)) if shortlisted else None
     searches = {
@@ -87,4 +88,9 @@ def open_onnx(bundle: Bundle, int8: bool, threads: int | None) -> OnnxBackend:
         for beam_size, name in SEARCH_GRAPHS.items()
         if int8 and name in bundle.manifest.files
     }
-    return OnnxBackend(encoder, step, token_counts(bundle), shortlist, searches)
+    paths = [bundle.path(name) for name in (INT8_GRAPHS if int8 else ONNX_GRAPHS)]
+    # Batches already have a core each, and lose time to a pool. Only int8 is small enough to open twice.
+    apart = bool(searches) and pool > 1
+    encoder, step = (open_session(path, 1 if apart else pool) for path in paths)
+    lone_encoder = open_session(paths[0], pool, spin=True) if apart else None
+    return OnnxBackend(encoder, step, token_counts(bundle), shortlist, searches, lone_encoder)

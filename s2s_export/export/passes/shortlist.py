@@ -1,5 +1,7 @@
 """The int8 output layer, cut down to each line's own shortlist."""
 
+import sys
+
 import numpy as np
 import onnx_ir as ir
 
@@ -7,9 +9,12 @@ from s2s_export.export.passes.editing import Editor, array_of, constant_input, i
 from s2s_export.export.passes.int8 import quantize_weight
 
 
-def restrict_output(encoder: ir.Graph, step: ir.Graph, rest_weight: np.ndarray, rest_bias: float) -> None:
+def restrict_output(
+    encoder: ir.Graph, step: ir.Graph, shared: np.ndarray | None, rest_weight: np.ndarray, rest_bias: float
+) -> None:
     """The encoder picks each line's columns once, and they travel to the step as part of its memory.
 
+    `shared` are ids that every list begins with. Their columns are one product for the whole batch.
     One more column comes last: it stands for all other tokens in the softmax, and is never a candidate.
     """
     top = next(node for node in step if node.op_type == "TopK")
@@ -32,7 +37,8 @@ def restrict_output(encoder: ir.Graph, step: ir.Graph, rest_weight: np.ndarray, 
     encoder.inputs.append(shortlist)
     with_rest = editor.op("Pad", shortlist, [0, 0, 0, 1], np.int64(len(bias) - 1))
     row = editor.op("Unsqueeze", with_rest, [1])
-    columns = editor.op("Transpose", editor.op("Gather", weight.T, with_rest), perm=[0, 2, 1])
+    own = with_rest if shared is None else editor.op("Slice", with_rest, [len(shared)], [sys.maxsize], [1])
+    columns = editor.op("Transpose", editor.op("Gather", weight.T, own), perm=[0, 2, 1])
     picked = {
         "output_ids": (with_rest, np.int64, []),
         "output_weights": (columns, np.int8, [len(weight)]),
@@ -40,15 +46,22 @@ def restrict_output(encoder: ir.Graph, step: ir.Graph, rest_weight: np.ndarray, 
         "output_bias": (editor.op("Gather", bias, row), np.float32, [1]),
     }
     for name, (value, dtype, middle) in picked.items():
-        fed = ir.val(name, ir.DataType.from_numpy(np.dtype(dtype)), ["batch", *middle, "columns"])
+        last = "own_columns" if value is columns else "columns"
+        fed = ir.val(name, ir.DataType.from_numpy(np.dtype(dtype)), ["batch", *middle, last])
         value.name, value.type, value.shape = name, fed.type, fed.shape
         encoder.outputs.append(value)
         step.inputs.append(fed)
 
     editor = Editor(step)
     ids, weights, weight_scales, biases = step.inputs[-len(picked) :]
-    sums = editor.op("Cast", editor.op("MatMulInteger", product.inputs[0], weights), to=ir.DataType.FLOAT)
-    logits = editor.op("Add", editor.op("Mul", sums, weight_scales), biases)
+    sums = editor.op("MatMulInteger", product.inputs[0], weights)
+    if shared is not None:
+        sums = editor.op(
+            "Concat", editor.op("MatMulInteger", product.inputs[0], weight[:, shared]), sums, axis=2
+        )
+    logits = editor.op(
+        "Add", editor.op("Mul", editor.op("Cast", sums, to=ir.DataType.FLOAT), weight_scales), biases
+    )
     listed = editor.op("Slice", editor.op("LogSoftmax", logits), [0], [-1], [2])
     best, places = editor.ops(2, "TopK", listed, top.inputs[1])
     replace(top.outputs[0], best)
