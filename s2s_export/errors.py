@@ -20,6 +20,10 @@ class BundleError(S2SError):
     """A bundle or a run that is missing, broken or too new."""
 
 
+class CheckpointError(S2SError):
+    """Another toolkit's model that cannot be read safely, or run exactly."""
+
+
 class DeviceError(S2SError):
     """A device that was asked for and cannot be used."""
 

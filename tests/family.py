@@ -10,9 +10,23 @@ CHOICES = [
     [{"cell": "lstm"}, {"cell": "gru", "embedding_scale": 4.0}],
     [{"encoder_layers": e, "decoder_layers": d} for e, d in [(1, 1), (2, 2), (3, 2)]],
     [{"bidirectional": True}, {"bidirectional": False, "encoder_norm": True}],
-    [{"bridge": "linear"}, {"bridge": "copy"}, {"bridge": "mean", "bridge_activation": "relu"}],
-    [{"attention": name} for name in ("none", "additive", "general", "dot")],
-    [{"lexical_values": False, "dropout": 0.0}, {"lexical_values": True, "dropout": 0.1}],
+    [
+        {"bridge": "linear"},
+        {"bridge": "copy"},
+        {"bridge": "mean", "bridge_activation": "relu"},
+        {"bridge": "top", "encoder_cell": "lstm"},
+        {"bridge": "joint"},
+    ],
+    [
+        {"attention": "none"},
+        {"attention": "additive", "attention_size": 9},
+        {"attention": "general"},
+        {"attention": "dot"},
+    ],
+    [
+        {"lexical_values": False, "dropout": 0.0},
+        {"lexical_values": True, "dropout": 0.1, "query_layer": "bottom"},
+    ],
     [{"order": "attend_first"}, {"order": "cell_first"}, {"order": "cell_first", "input_feeding": True}],
     [
         {"head": "linear"},

@@ -1,6 +1,7 @@
 """Generated text and small settings that tests share."""
 
 import random
+from pathlib import Path
 
 from hypothesis import settings
 
@@ -34,6 +35,36 @@ def captions(count):
     return [
         "{}{} {}{}{}.".format(*map(rng.choice, (_WHO, _WITH, _DOES, _WHERE, _WHILE))) for _ in range(count)
     ]
+
+
+FOREIGN = Path(__file__).parent / "foreign"
+FOREIGN_CAP = 40
+"""The most tokens in the results that tests/foreign records."""
+
+_PHRASES = [
+    {
+        "Ein Mann": "A man",
+        "Eine Frau": "A woman",
+        "Der Junge": "The boy",
+        "Ein Hund": "A dog",
+        "Anna": "Anna",
+    },
+    {"": "", " mit Hut": " with a hat", " in Blau": " in blue", " (müde)": " (tired)"},
+    {
+        " rennt": " runs",
+        " sitzt": " sits",
+        " schläft nicht": " doesn't sleep",
+        ' ruft "Hallo"': ' says "hello"',
+    },
+    {"": "", " am Strand": " on the beach", " im Schnee": " in the snow", " vor Toms Café": " by Tom's café"},
+    {".": ".", "!": "!", ", und es regnet.": ", and it rains.", " & lacht.": " & laughs."},
+]
+
+
+def caption_pairs(count):
+    rng = random.Random(0)
+    chosen = ([rng.choice([*phrases.items()]) for phrases in _PHRASES] for _ in range(count))
+    return [tuple(map("".join, zip(*parts, strict=True))) for parts in chosen]
 
 
 def number_pairs(count, seed=0):

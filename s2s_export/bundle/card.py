@@ -17,7 +17,8 @@ def facts(manifest: Manifest, source_vocabulary: int, target_vocabulary: int) ->
     spec, provenance = manifest.spec, manifest.spec.provenance
     described = {
         "Scope": provenance.domain,
-        "Data": provenance.data + f", {provenance.training_pairs:,} training pairs",
+        "Data": provenance.data
+        + f", {provenance.training_pairs:,} training pairs" * bool(provenance.training_pairs),
         "Terms": provenance.terms or "Those of the training data",
         "Command": provenance.command,
         "Model": _MODEL.format_map(spec.architecture),

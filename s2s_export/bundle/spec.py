@@ -54,6 +54,8 @@ class ModelSpec(Struct, frozen=True):
     provenance: Provenance = Provenance()
     knows_paragraphs: bool = False
     """Whether many of its training sources held several sentences."""
+    bans: list[int] | None = None
+    """The ids never to write, in place of the usual ones: an imported model keeps its toolkit's."""
 
     def __post_init__(self) -> None:
         if missing := _DESCRIBED_KEYS - self.architecture.keys():
@@ -66,6 +68,8 @@ class ModelSpec(Struct, frozen=True):
 
     @property
     def banned_ids(self) -> list[int]:
+        if self.bans is not None:
+            return self.bans
         return [PAD, START] if self.copies_unknown else [UNKNOWN, PAD, START]
 
 

@@ -1,28 +1,67 @@
 """s2s import"""
 
+import logging
 from pathlib import Path
+from typing import Any, get_args
 
 import click
 
-from s2s_export.bundle.folder import Bundle
+from s2s_export.bundle.manifest import BUNDLE_FORMAT
+from s2s_export.bundle.spec import Metric
 from s2s_export.cli import options
 from s2s_export.errors import needs_extra
-from s2s_export.text.pairs import PairReader, group_references, usable_pairs
+from s2s_export.files import staged_folder
+from s2s_export.text.pairs import PairReader
+
+log = logging.getLogger(__name__)
+
+_TOKENIZERS = "FILE|spacy:LANGUAGE|whitespace|characters"
 
 
 @click.command("import")
-@click.argument("bundle", type=options.FOLDER)
+@click.argument("path", type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "--source-vocab", type=options.FILE, help="For a bare state dict: one token a line, in id order."
+)
+@click.option("--target-vocab", type=options.FILE, help="The same for the target.")
+@click.option("--source-tokenizer", metavar=_TOKENIZERS, help="FILE is a SentencePiece model or BPE codes.")
+@click.option("--target-tokenizer", metavar=_TOKENIZERS, help="The same for the target.")
+@click.option("--metric", type=click.Choice(get_args(Metric)), help="sequence_error suits pronunciations.")
+@options.pair_files("", "Training")
 @options.pair_files("valid-", "Validation")
 @options.pair_reader
-@click.option("--out", type=options.FOLDER, required=True, metavar="RUN", help="Where the run goes.")
-@options.overwrite
-def command(bundle: Path, reader: PairReader, out: Path, overwrite: bool, **files: Path | None) -> None:
-    """Rebuild a run from a bundle. With validation pairs, its export gets the fast form too."""
-    opened = Bundle(bundle)
-    valid = options.read_pair_files(files, "valid-", reader)
-    with needs_extra("train"):
-        from s2s_export.importers.bundle import rebuild_run
+@options.run_and_bundle
+def command(
+    path: Path,
+    metric: Metric | None,
+    reader: PairReader,
+    out: Path,
+    bundle: Path | None,
+    overwrite: bool,
+    **given: Any,
+) -> None:
+    """Make a run of a JoeyNMT folder, an OpenNMT-py checkpoint, the LSTM tutorial's state dict, or a bundle.
 
-    rebuild_run(
-        opened, out, {} if valid is None else group_references(usable_pairs(valid, "validation")), overwrite
-    )
+    With training and validation pairs, its export gets the fast form.
+    """
+    pairs, valid = (options.read_pair_files(given, prefix, reader) for prefix in ("", "valid-"))
+    with needs_extra("train"):
+        from s2s_export.importers.formats import import_run
+        from s2s_export.importers.sides import Told
+        from s2s_export.model.run import RUN_FORMAT, Run
+        from s2s_training.prepare import add_data
+
+    RUN_FORMAT.check_free(out, overwrite, keeping=path)
+    if bundle is not None:
+        for kept in (out, path):
+            BUNDLE_FORMAT.check_free(bundle, overwrite, keeping=kept)
+    source, target = (Told(it, given[f"{it}_vocab"], given[f"{it}_tokenizer"]) for it in ("source", "target"))
+    with staged_folder(out) as staging:
+        import_run(path, staging, source, target, metric)
+        add_data(Run.open(staging), pairs, valid)
+        RUN_FORMAT.check_free(out, overwrite)  # it may have been taken meanwhile
+    log.info("Wrote %s.", out)
+    if bundle is not None:
+        from s2s_export.export.publish import export_bundle
+
+        export_bundle(Run.open(out), bundle, overwrite=overwrite)

@@ -44,6 +44,12 @@ def _apply(options: Sequence[Command], command: Command) -> Command:
     return command
 
 
+def run_and_bundle(command: Command) -> Command:
+    out = click.option("--out", type=FOLDER, required=True, metavar="RUN", help="Where the run goes.")
+    bundle = click.option("--export", "bundle", type=FOLDER, metavar="BUNDLE", help="Also export it here.")
+    return _apply([out, bundle, overwrite], command)
+
+
 def _flag(option: Field[Any]) -> Command:
     name, help = option.name.replace("_", "-"), option.metadata["help"]
     flag = f"--{name}/--no-{name}" if option.default is True else f"--{name}"

@@ -25,9 +25,7 @@ from s2s_export.text.pairs import PairReader
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Such as training.epochs=5.")
 @click.option("--init", type=options.FOLDER, metavar="RUN", help="Fine-tune this run's model.")
 @options.device
-@click.option("--out", type=options.FOLDER, required=True, metavar="RUN", help="Where the run goes.")
-@click.option("--export", "bundle", type=options.FOLDER, metavar="BUNDLE", help="Also export it here.")
-@options.overwrite
+@options.run_and_bundle
 def command(
     dataset: str | None,
     reader: PairReader,

@@ -20,9 +20,7 @@ class MemoryBuilder(nn.Module):
         self.scale = float(config.attention_scale)
         self.appends_embedding = config.lexical_values and not projected
         self.masked = MASKED
-        self.key = (
-            nn.Identity() if config.attention == "dot" else nn.Linear(width, config.decoder_size, False)
-        )
+        self.key = nn.Identity() if config.attention == "dot" else nn.Linear(width, config.key_width, False)
         self.value = nn.Linear(width, context, bias=False) if projected else nn.Identity()
         self.lexical_value = (
             nn.Linear(config.source_embedding, context, False)
@@ -52,11 +50,12 @@ class DotScores(nn.Module):
 
 
 class AdditiveScores(nn.Module):
-    def __init__(self, size: int, scale: float) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.query = nn.Linear(size, size)
+        size = config.key_width
+        self.query = nn.Linear(config.decoder_size, size)
         self.vector = nn.Parameter(torch.empty(size).uniform_(-(size**-0.5), size**-0.5))
-        self.scale = float(scale)
+        self.scale = float(config.attention_scale)
 
     def forward(self, query: Tensor, keys: Tensor) -> Tensor:
         energy = torch.tanh(
@@ -68,8 +67,7 @@ class AdditiveScores(nn.Module):
 class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        additive = config.attention == "additive"
-        self.scores = AdditiveScores(config.decoder_size, config.attention_scale) if additive else DotScores()
+        self.scores = AdditiveScores(config) if config.attention == "additive" else DotScores()
 
     def forward(self, query: Tensor, memory: list[Tensor]) -> tuple[Tensor, Tensor]:
         """query [batch, query, size] gives [batch, query, context] and weights [batch, query, source]."""

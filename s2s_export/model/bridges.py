@@ -5,6 +5,7 @@ the final states, layer by layer and part by part, each [batch, 1, width]. It re
 parts in the same order.
 """
 
+import torch
 from torch import Tensor, nn
 
 from s2s_export.model.config import ModelConfig
@@ -19,20 +20,23 @@ class CopyBridge(nn.Module):
 class LinearBridge(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.from_mean = config.bridge == "mean"
+        self.kind: str = config.bridge
+        self.encoder_parts = 2 if config.source_cell == "lstm" else 1
+        width = config.encoder_width * (config.encoder_layers if config.bridge == "joint" else 1)
         parts = config.decoder_layers * config.state_parts
-        self.linears = nn.ModuleList(
-            nn.Linear(config.encoder_width, config.decoder_size) for _ in range(parts)
-        )
+        self.linears = nn.ModuleList(nn.Linear(width, config.decoder_size) for _ in range(parts))
         self.activation = activation(config.bridge_activation)
 
     def forward(self, outputs: Tensor, real: Tensor, finals: list[Tensor]) -> list[Tensor]:
-        if self.from_mean:
-            mean = (outputs * real).sum(1, keepdim=True) / real.sum(1, keepdim=True)
-            finals = [mean for _ in range(len(self.linears))]
+        if self.kind == "mean":
+            finals = [(outputs * real).sum(1, keepdim=True) / real.sum(1, keepdim=True)]
+        elif self.kind == "top":
+            finals = [finals[-self.encoder_parts]]
+        elif self.kind == "joint":
+            finals = [torch.cat(finals[part :: self.encoder_parts], -1) for part in range(self.encoder_parts)]
         state: list[Tensor] = []
         for index, linear in enumerate(self.linears):
-            state.append(self.activation(linear(finals[index])))
+            state.append(self.activation(linear(finals[index % len(finals)])))
         return state
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from s2s_export.model.config import ModelConfig
+from s2s_export.model.config import Cell
 
 
 class Recurrent(nn.Module):
@@ -110,9 +110,7 @@ def _parts(final: Tensor | tuple[Tensor, Tensor]) -> list[Tensor]:
     return [final[0], final[1]]
 
 
-def recurrent_layers(
-    config: ModelConfig, widths: list[int], size: int, bidirectional: bool
-) -> Iterable[Recurrent]:
+def recurrent_layers(cell: Cell, widths: list[int], size: int, bidirectional: bool) -> Iterable[Recurrent]:
     """One layer for each input width."""
-    layer = Lstm if config.cell == "lstm" else Gru
+    layer = Lstm if cell == "lstm" else Gru
     return cast(Iterable[Recurrent], nn.ModuleList(layer(width, size, bidirectional) for width in widths))

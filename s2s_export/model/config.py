@@ -5,22 +5,24 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 Size = Annotated[int, Meta(ge=1)]
+Cell = Literal["lstm", "gru"]
 Activation = Literal["none", "tanh", "relu"]
 
 
 class ModelConfig(Struct, frozen=True, forbid_unknown_fields=True):
-    cell: Literal["lstm", "gru"] = "lstm"
+    cell: Cell = "lstm"
     source_embedding: Size = 256
     target_embedding: Size = 256
     embedding_scale: Annotated[float, Meta(gt=0)] = 1.0
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.0
 
+    encoder_cell: Literal["same", "lstm", "gru"] = "same"
     encoder_size: Size = 256
     encoder_layers: Size = 1
     bidirectional: bool = True
     encoder_norm: bool = False
 
-    bridge: Literal["linear", "copy", "mean"] = "linear"
+    bridge: Literal["linear", "copy", "mean", "top", "joint"] = "linear"
     bridge_activation: Activation = "tanh"
 
     decoder_size: Size = 256
@@ -29,6 +31,8 @@ class ModelConfig(Struct, frozen=True, forbid_unknown_fields=True):
     input_feeding: bool = False
 
     attention: Literal["none", "additive", "general", "dot"] = "general"
+    attention_size: Annotated[int, Meta(ge=0)] = 0
+    query_layer: Literal["top", "bottom"] = "top"
     attention_scale: Annotated[float, Meta(gt=0)] = 1.0
     lexical_values: bool = False
 
@@ -45,6 +49,14 @@ class ModelConfig(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def encoder_width(self) -> int:
         return self.encoder_size * (2 if self.bidirectional else 1)
+
+    @property
+    def source_cell(self) -> Cell:
+        return self.cell if self.encoder_cell == "same" else self.encoder_cell
+
+    @property
+    def key_width(self) -> int:
+        return self.attention_size or self.decoder_size
 
     @property
     def bottleneck_width(self) -> int:
@@ -85,7 +97,15 @@ class ModelConfig(Struct, frozen=True, forbid_unknown_fields=True):
                 self.bridge == "copy" and uneven
             ),
             f'bridge = "{self.bridge}" joins layer to layer: set decoder_layers = {self.encoder_layers}, '
-            'or bridge = "mean"': self.bridge != "mean" and self.encoder_layers != self.decoder_layers,
+            'or bridge = "mean"': (
+                self.bridge in ("linear", "copy") and self.encoder_layers != self.decoder_layers
+            ),
+            f'bridge = "{self.bridge}" joins like cells: set encoder_cell = "same", or bridge = "top"': (
+                self.bridge not in ("mean", "top") and self.source_cell != self.cell
+            ),
+            'attention_size belongs to attention = "additive": choose that, or set it to 0': (
+                self.attention_size > 0 and self.attention != "additive"
+            ),
             f'attention = "dot" needs equal sizes: {match_sizes}, or attention = "general"': (
                 self.attention == "dot" and uneven
             ),

@@ -24,13 +24,14 @@ class Decoder(nn.Module):
         self.embedding = Embedding(
             vocabulary, config.target_embedding, config.embedding_scale, config.dropout
         )
-        self.layers = recurrent_layers(config, widths, config.decoder_size, bidirectional=False)
+        self.layers = recurrent_layers(config.cell, widths, config.decoder_size, bidirectional=False)
         # The first cell reads [embedding; feed]. Kept apart, the embedding's share can become a table.
         self.feed_gates = nn.Linear(config.feed_width, gates, bias=False) if config.feed_width else None
         self.attention = Attention(config) if config.attention != "none" else None
         self.head = Bottleneck(config) if config.head == "bottleneck" else JoinedFeatures(config)
         self.dropout = Dropout(config.dropout)
         self.parts = config.state_parts
+        self.query_layer = config.decoder_layers - 1 if config.query_layer == "top" else 0
         self.attends_first = config.order == "attend_first"
         self.input_feeding = config.input_feeding
         self.feeds_features = config.head == "bottleneck"
@@ -45,7 +46,7 @@ class Decoder(nn.Module):
         context: Tensor | None = None
         weights: Tensor | None = None
         if self.attention is not None and self.attends_first:
-            context, weights = self.attention(state[-self.parts], memory)
+            context, weights = self.attention(state[self.query_layer * self.parts], memory)
         feed = state[-1] if self.input_feeding else context
 
         hidden = embedded
@@ -59,7 +60,7 @@ class Decoder(nn.Module):
             hidden = parts[0]
 
         if self.attention is not None and not self.attends_first:
-            context, weights = self.attention(hidden, memory)
+            context, weights = self.attention(next_state[self.query_layer * self.parts], memory)
         features = self.head(self.dropout(hidden), context, embedded)
         if self.input_feeding:
             next_state.append(features if context is None or self.feeds_features else context)
@@ -73,10 +74,11 @@ class Decoder(nn.Module):
                 features, state, _ = self(inputs, state, memory)
                 steps.append(features)
             return torch.cat(steps, 1)
-        hidden = embedded
+        hidden = query = embedded
         for index, layer in enumerate(self.layers):
             parts = state[index * self.parts : (index + 1) * self.parts]
             hidden = layer.run_from(self.dropout(hidden) if index > 0 else hidden, parts)
-        context = None if self.attention is None else self.attention(hidden, memory)[0]
+            query = hidden if index == self.query_layer else query
+        context = None if self.attention is None else self.attention(query, memory)[0]
         all_features: Tensor = self.head(self.dropout(hidden), context, embedded)
         return all_features

@@ -17,7 +17,7 @@ class Encoder(nn.Module):
         self.embedding = Embedding(
             vocabulary, config.source_embedding, config.embedding_scale, config.dropout
         )
-        self.layers = recurrent_layers(config, widths, config.encoder_size, config.bidirectional)
+        self.layers = recurrent_layers(config.source_cell, widths, config.encoder_size, config.bidirectional)
         normalises = config.encoder_norm and (config.attention != "none" or config.bridge == "mean")
         self.norm = nn.LayerNorm(config.encoder_width) if normalises else nn.Identity()
         self.dropout = Dropout(config.dropout)

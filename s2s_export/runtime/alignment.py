@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from s2s_export.runtime.backend import Model
 from s2s_export.runtime.translation import Translation
 from s2s_export.text.terms import overlaps, visible_length, visible_spans
-from s2s_export.text.tokenizers import Tokenizer
 
 _WORD = re.compile(r"\S+")
 _MARK_WEIGHT = 0.01  # a full stop says little of the word that it touches
@@ -17,26 +17,29 @@ Span = tuple[int, int]
 
 
 def attention_between(
-    translation: Translation, spans: Sequence[Span], source_spans: Sequence[Span]
+    model: Model, translation: Translation, spans: Sequence[Span], source_spans: Sequence[Span]
 ) -> np.ndarray:
     """[span of the text, source span]: its tokens' mean attention. Source spans are in visible lengths."""
     assert translation.source_tokens is not None
     weights = np.reshape(
         translation.attention or (), (len(translation.tokens), len(translation.source_tokens))
     )
-    worth = np.array([1 if re.search(r"\w", token) else _MARK_WEIGHT for token in translation.tokens])
-    tokens = overlaps(translation.tokens, visible_spans(translation.text, spans)).T * worth
+    written, read = model.target.spelled(translation.tokens), model.source.spelled(translation.source_tokens)
+    worth = np.array([1 if re.search(r"\w", token) else _MARK_WEIGHT for token in written])
+    tokens = overlaps(written, visible_spans(translation.text, spans)).T * worth
     shares = tokens / np.maximum(tokens.sum(1, keepdims=True), _MARK_WEIGHT)
-    found: np.ndarray = shares @ weights @ overlaps(translation.source_tokens, source_spans)
+    found: np.ndarray = shares @ weights @ overlaps(read, source_spans)
     return found
 
 
-def with_alignments(translation: Translation, line: str, source: Tokenizer) -> Translation:
+def with_alignments(model: Model, translation: Translation, line: str) -> Translation:
     """Words are what white space parts, in the line as typed and in the text."""
     pairs: tuple[tuple[int, int], ...] = ()
     if translation.text and translation.attention:
-        ends = np.cumsum([visible_length(source.clean(word)) for word in line.split()]).tolist()
+        ends = np.cumsum([visible_length(model.source.clean(word)) for word in line.split()]).tolist()
         words = [match.span() for match in _WORD.finditer(translation.text)]
-        best = attention_between(translation, words, list(zip([0, *ends], ends, strict=False))).argmax(1)
+        best = attention_between(model, translation, words, list(zip([0, *ends], ends, strict=False))).argmax(
+            1
+        )
         pairs = tuple((source_word, word) for word, source_word in enumerate(best.tolist()))
     return replace(translation, alignments=pairs)

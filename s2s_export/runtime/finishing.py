@@ -29,9 +29,7 @@ def apply_glossary(
         fixed = len(target.join([target.tokens[id_] for id_ in prefixes.get(index, ())]))
         for rank, translation in enumerate(found):
             if translation.source_tokens is not None:  # a blank sentence has none
-                text = glossary.apply(
-                    model.source.clean(sentence), translation, fixed, target.config.print_spaces
-                )
+                text = glossary.apply(model, sentence, translation, fixed)
                 if text != translation.text:
                     edits[index, rank] = text
     if edits:
@@ -54,7 +52,7 @@ def finish(model: Model, line: str, best: Translation, options: DecodeOptions) -
         return best
     found = [best, *best.alternatives]
     if options.alignments:
-        found = [with_alignments(translation, line, model.source) for translation in found]
+        found = [with_alignments(model, translation, line) for translation in found]
     if not options.attention:
         found = [replace(translation, attention=None, source_tokens=None) for translation in found]
     return ranked(found)

@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from s2s_export.runtime.alignment import Span, attention_between
+from s2s_export.runtime.backend import Model
 from s2s_export.runtime.translation import Translation
 from s2s_export.text.terms import Terms, unit_pattern, visible_spans
 
@@ -19,14 +20,16 @@ class Glossary:
     def __init__(self, entries: Mapping[str, str]) -> None:
         self._targets, self._sources = entries, Terms(entries)
 
-    def apply(self, sentence: str, translation: Translation, fixed: int, spaced: bool) -> str:
-        """The text with each term in it. Its first `fixed` characters stay. `sentence` is clean."""
-        sentence, text = unicodedata.normalize("NFC", sentence), translation.text
+    def apply(self, model: Model, sentence: str, translation: Translation, fixed: int) -> str:
+        """The text with each term in it. Its first `fixed` characters stay."""
+        sentence, text = unicodedata.normalize("NFC", model.source.clean(sentence)), translation.text
         wanted = [(self._targets[term], (start, end)) for term, start, end in self._sources.find(sentence)]
         if not wanted:
             return text
         units = [match.span() for match in unit_pattern().finditer(text)]
-        shares = attention_between(translation, units, visible_spans(sentence, [span for _, span in wanted]))
+        shares = attention_between(
+            model, translation, units, visible_spans(sentence, [span for _, span in wanted])
+        )
         free = np.ones(len(units), bool)
         editable = np.array([start >= fixed and text[start].isalnum() for start, _ in units], bool)
         edits: list[tuple[Span, str]] = []
@@ -49,7 +52,7 @@ class Glossary:
             span = _place(text, units, np.where(free & editable, share, -1))
             free[_within(units, span)] = False
             edits.append((span, term))
-        return _edited(text, edits, spaced)
+        return _edited(text, edits, model.target.config.print_spaces)
 
 
 @lru_cache(maxsize=16)

@@ -1,4 +1,4 @@
-"""From a corpus to a run that is ready for its first step."""
+"""From a corpus to a run that is ready for its first step or, if it was imported, for export."""
 
 import logging
 from dataclasses import dataclass
@@ -8,10 +8,11 @@ import msgspec
 import numpy as np
 
 from s2s_export.bundle.spec import ModelSpec
-from s2s_export.bundle.stored import checksums_of
-from s2s_export.model.run import LEXICON, RUN_FORMAT, Run, RunRecord, save_validation
+from s2s_export.bundle.stored import Checksum, checksums_of
+from s2s_export.model.run import LEXICON, RUN_FORMAT, VALIDATION, Run, RunRecord, save_validation
 from s2s_export.model.weights import load_tensors, save_tensors
-from s2s_export.text.pairs import Pair, group_references
+from s2s_export.runtime.options import MAX_SOURCE_TOKENS
+from s2s_export.text.pairs import Pair, group_references, usable_pairs
 from s2s_export.text.sentences import split_sentences
 from s2s_export.text.tokenizers import UNKNOWN, Tokenizer, train_tokenizer
 from s2s_training.corpus import Corpus
@@ -81,6 +82,25 @@ def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, pa
     return splits
 
 
+def add_data(run: Run, train: list[Pair] | None, valid: list[Pair] | None) -> None:
+    """Gives an imported run what export needs of the data."""
+    spec, written = run.spec, []
+    if train is not None:
+        corpus = Corpus(train, valid).ready(spec.source)
+        examples = Examples.encode(corpus.train, run.source, run.target, MAX_SOURCE_TOKENS, "training")
+        save_tensors(run.folder / LEXICON, learn_lexicon(examples, len(run.source), len(run.target)))
+        paragraphs = _mostly_paragraphs(examples.pairs, run.source, spec.source.language)
+        spec = msgspec.structs.replace(spec, length_cap=examples.length_cap(), knows_paragraphs=paragraphs)
+        valid, written = corpus.valid, [LEXICON]
+    if valid is not None:
+        pairs = usable_pairs(valid, "validation")
+        examples = Examples.encode(pairs, run.source, run.target, MAX_SOURCE_TOKENS, "validation")
+        save_validation(run.folder, group_references(examples.pairs))
+        written.append(VALIDATION)
+    files = run.record.files | {name: Checksum.of(run.folder / name) for name in written}
+    RUN_FORMAT.write(run.folder, msgspec.structs.replace(run.record, spec=spec, files=files))
+
+
 def _mostly_paragraphs(pairs: list[Pair], source: Tokenizer, language: str) -> bool:
     sample = pairs[:: max(1, len(pairs) // _SAMPLED_SOURCES)]
     several = [len(split_sentences(text, language, source.clean)) > 1 for text, _ in sample]
@@ -98,6 +118,7 @@ def _with_inheritance(spec: ModelSpec, parent: ModelSpec) -> ModelSpec:
         spec,
         length_cap=max(spec.length_cap, parent.length_cap, key=lambda cap: cap.ratio),
         copies_unknown=parent.copies_unknown,
+        bans=parent.bans,
         knows_paragraphs=spec.knows_paragraphs or parent.knows_paragraphs,
         provenance=provenance,
     )

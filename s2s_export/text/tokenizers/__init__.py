@@ -6,6 +6,7 @@ import msgspec
 
 from s2s_export.errors import BundleError
 from s2s_export.text.tokenizers.base import END, PAD, START, UNKNOWN, Tokenizer, TokenizerConfig
+from s2s_export.text.tokenizers.imported import ImportedTokenizer
 from s2s_export.text.tokenizers.pieces import PieceTokenizer
 from s2s_export.text.tokenizers.spacy_words import SpacyTokenizer
 from s2s_export.text.tokenizers.words import CharacterTokenizer, WordTokenizer
@@ -26,6 +27,7 @@ _KINDS: dict[str, type[Tokenizer]] = {
     "spacy": SpacyTokenizer,
     "whitespace": WordTokenizer,
     "characters": CharacterTokenizer,
+    "imported": ImportedTokenizer,
 }
 
 

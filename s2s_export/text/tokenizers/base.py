@@ -22,7 +22,7 @@ T = TypeVar("T")
 class TokenizerConfig(Struct, frozen=True, forbid_unknown_fields=True):
     """One side's tokens. docs/recipes.md explains each key."""
 
-    kind: Literal["sentencepiece", "spacy", "whitespace", "characters"] = "sentencepiece"
+    kind: Literal["sentencepiece", "spacy", "whitespace", "characters", "imported"] = "sentencepiece"
     language: str = ""
     size: Annotated[int, Meta(ge=0)] = 0
     min_count: Annotated[int, Meta(ge=1)] = 1
@@ -92,6 +92,10 @@ class Tokenizer(ABC):
 
     def typed_tokens(self, line: str) -> list[str]:
         return self._typed_words(self.clean(line))
+
+    def spelled(self, tokens: Sequence[str]) -> Sequence[str]:
+        """Each token as its share of the text, without any marks that the text lacks."""
+        return tokens
 
     def in_reading_order(self, items: list[T]) -> list[T]:
         return items[::-1] if self.config.reverse else items

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Container
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -15,6 +16,8 @@ from s2s_export.text.tokenizers.words import Vocabulary, WordTokenizer, commones
 _LONG_RUN = re.compile(r"\S{100}")  # is broken up, as spaCy takes quadratic time over punctuation
 _MOST_REMEMBERED_WORDS = 50_000  # spaCy keeps every word that it meets, so it is built anew past this
 _QUOTE = '"'  # opens and closes in turn, so no habit of spacing describes it
+_CLOSING = re.compile(r"[.,;:!?%)\]}…]+|n['’]t|['’]\w+")
+_OPENING = "([{$¿¡"
 
 
 class SpacyVocabulary(Vocabulary):
@@ -54,6 +57,20 @@ class SpacyTokenizer(WordTokenizer):
         )
         return msgspec.json.encode(vocabulary, order="deterministic")
 
+    @staticmethod
+    def listing(config: TokenizerConfig, tokens: list[str]) -> bytes:
+        """As `learn`, for tokens that come without their text. Spacing follows the usual rules."""
+        splitter = _blank_splitter(config.language)
+        hyphen = ["-"] * (len(splitter("well-known")) > 1)  # elsewhere one that stands alone is a dash
+        closing = [token for token in tokens if _CLOSING.fullmatch(token)]
+        vocabulary = SpacyVocabulary(
+            tokens,
+            frozenset(closing + hyphen),
+            frozenset([*_OPENING, *hyphen]),
+            splitter.to_bytes(exclude=["vocab"]),
+        )
+        return msgspec.json.encode(vocabulary, order="deterministic")
+
     @cached_property
     def _splitter(self) -> Any:
         splitter = _blank_splitter(self.config.language)
@@ -64,11 +81,12 @@ class SpacyTokenizer(WordTokenizer):
         splitter = self._splitter
         if len(splitter.vocab) > _MOST_REMEMBERED_WORDS:
             vars(self).pop("_splitter", None)
-        return [token.text for token in _words(splitter, line)]
+        # An imported vocabulary may have a token for a no-break space.
+        return [token.text for token in _words(splitter, line, self._id_of)]
 
     def _join(self, tokens: list[str]) -> str:
         parts, attach, quoting = [], True, False
-        for token in tokens:
+        for token in filter(str.strip, tokens):
             closes = token == _QUOTE and quoting
             touching = attach or closes or token in self._vocabulary.no_space_before
             parts.append(token if touching or not self.config.print_spaces else " " + token)
@@ -77,8 +95,9 @@ class SpacyTokenizer(WordTokenizer):
         return "".join(parts)
 
 
-def _words(splitter: Any, line: str) -> list[Any]:
-    return [token for token in splitter(_LONG_RUN.sub(r"\g<0> ", line)) if not token.is_space]
+def _words(splitter: Any, line: str, known_spaces: Container[str] = ()) -> list[Any]:
+    tokens = splitter(_LONG_RUN.sub(r"\g<0> ", line))
+    return [token for token in tokens if not token.is_space or token.text in known_spaces]
 
 
 def _can_follow(token: str) -> bool:

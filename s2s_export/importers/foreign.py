@@ -1,0 +1,84 @@
+"""What every foreign format is read into, and the run that is made of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from s2s_export.bundle.manifest import WEIGHTS
+from s2s_export.bundle.spec import LengthCap, Metric, ModelSpec, Provenance
+from s2s_export.bundle.stored import checksums_of
+from s2s_export.importers.checkpoint import Reading
+from s2s_export.importers.mapping import Mapping
+from s2s_export.importers.sides import Side
+from s2s_export.model.run import RUN_FORMAT, RunRecord
+from s2s_export.model.weights import save_tensors
+from s2s_export.text.tokenizers import PAD, START
+
+T = TypeVar("T")
+
+# Bounded, as stand-ins of these sizes are made before the weights have been compared with them.
+Size = Annotated[int, msgspec.Meta(ge=1, le=8192)]
+Layers = Annotated[int, msgspec.Meta(ge=1, le=16)]
+
+_GENEROUS_CAP = LengthCap(5, 20)  # a pronunciation runs to five times its spelling
+_CAP_FOR_SPELLING_OUT = LengthCap(20, 20)
+_SOURCE_ROWS, _TARGET_ROWS = "encoder.embedding.weight", "decoder.embedding.weight"
+_OUTPUT_WEIGHT, _OUTPUT_BIAS = "output.linears.0.weight", "output.linears.0.bias"
+
+
+@dataclass(frozen=True)
+class Foreign:
+    reading: Reading
+    source: Side
+    target: Side
+    mapping: Mapping
+    metric: Metric = "bleu"
+    unwritten: Sequence[str] = ()
+    """Tokens that its toolkit never writes, beside padding and start."""
+
+
+def read_settings(reading: Reading, settings: object, kind: type[T], name: str) -> T:
+    """Nothing more can be said of a model whose settings cannot be read."""
+    try:
+        return msgspec.convert(settings, kind, strict=False)
+    except msgspec.ValidationError as error:
+        reading.refuse(f"{name}: {str(error).replace('`$.', '`')}")
+        raise reading.refusal() from error
+
+
+def write_run(foreign: Foreign, folder: Path, metric: Metric | None) -> None:
+    reading, config, weights = foreign.reading, foreign.mapping.config, dict(foreign.mapping.weights)
+    source, target = (
+        side.settled(reading, len(weights[name]) if len(weights[name]) > 1 else None)
+        for side, name in [(foreign.source, _SOURCE_ROWS), (foreign.target, _TARGET_ROWS)]
+    )
+    reading.check()
+
+    weights[_SOURCE_ROWS] = weights[_SOURCE_ROWS][source.order]
+    for name in (_TARGET_ROWS, _OUTPUT_WEIGHT, _OUTPUT_BIAS):
+        weights[name] = weights[name][target.order]
+    if config.head == "bottleneck" and weights[_OUTPUT_WEIGHT].equal(weights[_TARGET_ROWS]):
+        config = msgspec.structs.replace(config, tie_embedding=True)
+        weights["output.tied_bias"] = weights.pop(_OUTPUT_BIAS)
+        del weights[_OUTPUT_WEIGHT]
+
+    reader, writer = source.tokenizer(), target.tokenizer()
+    reader.save(folder, "source")
+    writer.save(folder, "target")
+    bans = {PAD, START, *(id_ for id_, token in enumerate(writer.tokens) if token in foreign.unwritten)}
+    spells_out = target.scheme.units == "characters" and source.scheme.units != "characters"
+    spec = ModelSpec(
+        source.config,
+        target.config,
+        msgspec.to_builtins(config),
+        _CAP_FOR_SPELLING_OUT if spells_out else _GENEROUS_CAP,
+        copies_unknown=source.has_words and target.has_words and config.attention != "none",
+        metric=metric or foreign.metric,
+        provenance=Provenance(data=f"Imported from {reading.toolkit} ({reading.path.name})"),
+        bans=sorted(bans),
+    )
+    RUN_FORMAT.write(folder, RunRecord(spec, checksums_of(folder), finished=True))
+    save_tensors(folder / WEIGHTS, weights)

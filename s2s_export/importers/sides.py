@@ -1,0 +1,164 @@
+"""One side of a foreign model: its vocabulary, and the tokenizer that goes with it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import msgspec
+from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
+
+from s2s_export.errors import InputError
+from s2s_export.importers.checkpoint import Reading
+from s2s_export.text.lines import read_lines
+from s2s_export.text.tokenizers import Tokenizer, TokenizerConfig
+from s2s_export.text.tokenizers.imported import ImportedTokenizer, ImportedVocabulary
+from s2s_export.text.tokenizers.spacy_words import SpacyTokenizer
+from s2s_export.text.tokenizers.units import CONTINUED, JOINER, SPACE_MARK, Scheme
+
+_MARKS = re.compile(f"[{SPACE_MARK}{JOINER}]|{CONTINUED}$|</w>$")
+_MARKED_SHARE = 0.1  # no list of plain words has so many tokens with a subword's mark
+_FITTING_SHARE = 0.9  # a vocabulary may also hold tags, and text that its tokenizer did not know
+_PLAIN_SCHEMES = {"whitespace": Scheme("words"), "characters": Scheme("characters")}
+
+
+@dataclass(frozen=True)
+class Told:
+    """What the command line says of a side."""
+
+    name: str
+    vocabulary: Path | None = None
+    tokenizer: str | None = None
+    """A file, spacy:LANGUAGE, whitespace or characters."""
+
+
+@dataclass(frozen=True)
+class Side:
+    told: Told
+    tokens: list[str]
+    """In the order of the checkpoint's rows."""
+    specials: Sequence[str]
+    """Its names for unknown, padding, start and end."""
+    config: TokenizerConfig = field(default_factory=lambda: TokenizerConfig("imported"))
+    scheme: Scheme = field(default_factory=Scheme)
+    model_files: Sequence[Path] = ()
+    """Where the subword model that the checkpoint names may be."""
+
+    @property
+    def order(self) -> list[int]:
+        """For each of our ids, the checkpoint's."""
+        first = [self.tokens.index(token) for token in self.specials]
+        return first + [row for row in range(len(self.tokens)) if row not in first]
+
+    @property
+    def has_words(self) -> bool:
+        marked = sum(bool(_MARKS.search(token)) for token in self.tokens) > _MARKED_SHARE * len(self.tokens)
+        return self.scheme.units == "words" and not marked
+
+    def settled(self, reading: Reading, rows: int | None) -> "Side":
+        """With the tokenizer that was told or found. `rows` are the embedding's, where it has one."""
+        name, told = self.told.name, self.told.tokenizer
+        if not self.tokens:  # its file is missing, which has been said
+            return self
+        missing = [token for token in self.specials if token not in self.tokens]
+        reading.refuse_any(
+            {
+                f"the {name} vocabulary has {len(self.tokens):,} tokens, and its embedding {rows or 0:,}": (
+                    rows and rows != len(self.tokens)
+                ),
+                f"the {name} vocabulary lacks {' '.join(missing)}": missing,
+            }
+        )
+        if told in _PLAIN_SCHEMES:
+            return self._with(_PLAIN_SCHEMES[told])
+        if told and told.startswith("spacy:"):
+            config = msgspec.structs.replace(self.config, kind="spacy", language=told.removeprefix("spacy:"))
+            return replace(self, config=config, scheme=Scheme())
+        if told or self.model_files:
+            return self._with_model(reading, [Path(told)] if told else self.model_files)
+        if self.scheme.units == "words" and not self.has_words:
+            reading.refuse(
+                f"the {name} tokens are subwords: name their model with --{name}-tokenizer FILE, "
+                f"or pass --{name}-tokenizer whitespace if you split the text yourself"
+            )
+        return self
+
+    def tokenizer(self) -> Tokenizer:
+        tokens = [self.tokens[row] for row in self.order]
+        if self.config.kind == "spacy":
+            return SpacyTokenizer(self.config, SpacyTokenizer.listing(self.config, tokens))
+        return ImportedTokenizer(self.config, msgspec.json.encode(ImportedVocabulary(tokens, self.scheme)))
+
+    def _with(self, scheme: Scheme) -> "Side":
+        return replace(self, config=msgspec.structs.replace(self.config, kind="imported"), scheme=scheme)
+
+    def _with_model(self, reading: Reading, paths: Sequence[Path]) -> "Side":
+        """The vocabulary tells the right file: two sides' models may have had the same name."""
+        name, found = self.told.name, [path for path in paths if path.is_file()]
+        wanted = {bare for token in self.tokens if len(bare := _MARKS.sub("", token)) > 1}
+        wanted -= {token for token in wanted if token in self.specials or token.startswith("averyunlikely")}
+        for path in found:
+            scheme, pieces = _read_model(path)
+            if len(wanted & {_MARKS.sub("", piece) for piece in pieces}) >= _FITTING_SHARE * len(wanted):
+                return self._with(self._holding(scheme))
+        cause = f"{found[0]} is not the" if found else f"there is no {paths[0]}, the"
+        reading.refuse(f"{cause} {name} vocabulary's subword model: name it with --{name}-tokenizer FILE")
+        return self
+
+    def _holding(self, found: Scheme) -> Scheme:
+        if self.scheme.units == "onmttok":
+            key = "bpe_model_path" if found.units == "bpe" else "sp_model_path"
+            return msgspec.structs.replace(
+                self.scheme, model=found.model, options=self.scheme.options | {key: ""}
+            )
+        restricts = self.scheme.known_only and found.units == "sentencepiece"
+        model = _restricted(found.model, set(self.tokens)) if restricts else found.model
+        return msgspec.structs.replace(self.scheme, units=found.units, model=model)
+
+
+def read_vocabulary(reading: Reading, told: Told, usual: Path | None = None) -> list[str]:
+    """One token a line, as it is: a token can be white space. Only empty lines at the end are not tokens."""
+    path = told.vocabulary or usual
+    if path is None:
+        reading.refuse(f"it needs --{told.name}-vocab FILE, with one token a line in the order of the ids")
+        return []
+    try:
+        tokens = read_lines(path)
+    except InputError as error:
+        reading.refuse(str(error).partition(", or name its encoding")[0])
+        return []
+    while tokens and not tokens[-1]:
+        tokens.pop()
+    reading.refuse_any({f"{path} is empty": not tokens})
+    return tokens
+
+
+def places(recorded: str, folder: Path) -> list[Path]:
+    """Where a file that training knew by this path may be now."""
+    return [folder / re.split(r"[/\\]", recorded)[-1], Path(recorded), folder.parent / recorded]
+
+
+def _read_model(path: Path) -> tuple[Scheme, list[str]]:
+    """The model and its pieces. A file of neither kind has none."""
+    content = path.read_bytes()
+    try:
+        processor = SentencePieceProcessor(model_proto=content)
+        return Scheme("sentencepiece", content), processor.id_to_piece(list(range(len(processor))))
+    except RuntimeError:
+        pass
+    try:
+        lines = [line.strip(" ") for line in read_lines(path) if line.strip(" ")]
+    except InputError:
+        return Scheme(), []
+    merges = [line.split(" ") for line in lines]
+    pieces = ["".join(merge) for merge in merges] if all(len(merge) == 2 for merge in merges) else []
+    return Scheme("bpe", "\n".join(lines).encode() + b"\n"), pieces
+
+
+def _restricted(model: bytes, known: set[str]) -> bytes:
+    """What SentencePiece's SetVocabulary did, before its later releases dropped it."""
+    proto = sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
+    for piece in proto.pieces:
+        if piece.type == piece.NORMAL and len(piece.piece) > 1 and piece.piece not in known:
+            piece.type = piece.UNUSED
+    return bytes(proto.SerializeToString())

@@ -1,0 +1,118 @@
+"""The ways in which other toolkits cut a line into tokens, each by the library that they use for it."""
+
+import io
+import re
+import tempfile
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import sentencepiece
+
+from s2s_export.errors import needs_extra
+
+SPACE_MARK, JOINER, CONTINUED = "\u2581", "\uffed", "@@"
+
+_LONG_RUN = re.compile(r"[^ ]{1000}")  # is broken up, as merging takes quadratic time
+_MOST_REMEMBERED_WORDS = 50_000  # subword-nmt keeps every word that it meets
+_UNSPELLED = re.compile(f"{JOINER}|{CONTINUED}$|^｟mrk_.*｠$|^<0x[89AB].>$")
+_BYTE = re.compile("<0x..>")
+
+
+class Scheme(msgspec.Struct, frozen=True, omit_defaults=True):
+    units: Literal["words", "characters", "sentencepiece", "bpe", "onmttok"] = "words"
+    model: bytes = b""
+    """A SentencePiece model, or BPE codes."""
+    known_only: bool = False
+    """Whether BPE splits a piece that the vocabulary lacks."""
+    options: dict[str, Any] = {}
+    """For OpenNMT's Tokenizer."""
+    moses: str = ""
+    """The language of a Moses tokenizer that comes first."""
+    tidies: bool = False
+    """Whether text gets NFKC, plain quotation marks, and no space before a stop."""
+
+
+class Words:
+    def __init__(self, scheme: Scheme, known: set[str]) -> None:
+        pass
+
+    def split(self, line: str) -> list[str]:
+        return [word for word in line.split(" ") if word]
+
+    def join(self, tokens: list[str]) -> str:
+        return " ".join(tokens)
+
+    def spelled(self, token: str) -> str:
+        return token
+
+
+class Characters(Words):
+    def split(self, line: str) -> list[str]:
+        return list(line.replace(" ", SPACE_MARK))
+
+    def join(self, tokens: list[str]) -> str:
+        return "".join(tokens).replace(SPACE_MARK, " ")
+
+
+class Subwords(Words):
+    def spelled(self, token: str) -> str:
+        """A character that is written in bytes counts at its first."""
+        return _BYTE.sub("x", _UNSPELLED.sub("", token))
+
+
+class Pieces(Subwords):
+    def __init__(self, scheme: Scheme, known: set[str]) -> None:
+        self._processor = sentencepiece.SentencePieceProcessor(model_proto=scheme.model)
+
+    def split(self, line: str) -> list[str]:
+        pieces: list[str] = self._processor.encode_as_pieces(line)
+        return pieces
+
+    def join(self, tokens: list[str]) -> str:
+        text: str = self._processor.decode_pieces(tokens)
+        return text.replace(SPACE_MARK, " ")
+
+
+class Merges(Subwords):
+    def __init__(self, scheme: Scheme, known: set[str]) -> None:
+        with needs_extra("imported"):
+            from subword_nmt.apply_bpe import BPE
+        self._bpe = BPE(io.StringIO(scheme.model.decode()), vocab=known if scheme.known_only else None)
+
+    def split(self, line: str) -> list[str]:
+        if len(self._bpe.cache) > _MOST_REMEMBERED_WORDS:
+            self._bpe.cache = {}
+        pieces: list[str] = self._bpe.segment_tokens(_LONG_RUN.sub(r"\g<0> ", line).split(" "))
+        return pieces
+
+    def join(self, tokens: list[str]) -> str:
+        return " ".join(tokens).replace(f"{CONTINUED} ", "").removesuffix(CONTINUED)
+
+
+class OpenNmtTokens(Subwords):
+    def __init__(self, scheme: Scheme, known: set[str]) -> None:
+        with needs_extra("onmttok"):
+            import pyonmttok
+        with tempfile.TemporaryDirectory() as folder:  # it reads a model only from a file
+            (path := Path(folder, "model")).write_bytes(scheme.model)
+            # Whatever file the options name, it is given this one: they can come from a bundle.
+            options = {key: str(path) if key.endswith("_path") else it for key, it in scheme.options.items()}
+            self._tokenizer = pyonmttok.Tokenizer(**options)
+
+    def split(self, line: str) -> list[str]:
+        tokens: list[str] = self._tokenizer(line, training=False)
+        return tokens
+
+    def join(self, tokens: list[str]) -> str:
+        text: str = self._tokenizer.detokenize(tokens)
+        return text
+
+
+UNITS: dict[str, type[Words]] = {
+    "words": Words,
+    "characters": Characters,
+    "sentencepiece": Pieces,
+    "bpe": Merges,
+    "onmttok": OpenNmtTokens,
+}
