@@ -18,7 +18,7 @@ from s2s_export.runtime.devices import usable_cores
 from s2s_export.text.lines import read_lines
 from s2s_export.text.pairs import PairReader
 
-SECTIONS = ["ctranslate2", "processes", "shares", "features", "eager", "marian", "g2p"]
+SECTIONS = ["ctranslate2", "processes", "shares", "features", "eager", "marian", "g2p", "imported"]
 
 
 def parse() -> argparse.Namespace:
@@ -29,6 +29,16 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--peer", type=Path, help="a CTranslate2 model's folder")
     parser.add_argument("--classic", type=Path, help="a classic-lstm bundle, for eager PyTorch and Marian")
     parser.add_argument("--g2p", type=Path, nargs=2, metavar=("BUNDLE", "PAIRS"))
+    parser.add_argument("--toolkits", type=Path, help="a Python that has JoeyNMT and OpenNMT-py")
+    parser.add_argument(
+        "--imported",
+        type=Path,
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("TRAINED_IN", "MODEL", "BUNDLE"),
+        help="the folder that a toolkit trained in, its model there, and our bundle of that; may be repeated",
+    )
     parser.add_argument(
         "--only", choices=SECTIONS, nargs="+", default=SECTIONS, help="all that have their models"
     )
@@ -124,6 +134,14 @@ def main(scratch: Path) -> None:
             }
 
         race("g2p", both_forms(bundle), peer, jobs(PairReader().table(words), "words", 1000, 100), rounds)
+    for folder, model, bundle in arguments.imported if "imported" in wanted else []:
+        from peer_toolkits import Toolkit, parity
+
+        with Toolkit(arguments.toolkits, model, folder) as toolkit:
+            forms = both_forms(bundle)
+            parity(toolkit, forms["ours, exact"], lines)
+            settings = partial(toolkit.settings, forms["ours"].bundle.spec.length_cap)
+            race(f"Against {toolkit.name}", forms, settings, jobs(pairs, "lines", 1000, 100), rounds)
 
 
 if __name__ == "__main__":

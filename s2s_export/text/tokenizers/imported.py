@@ -60,8 +60,9 @@ class ImportedTokenizer(WordTokenizer):
     def _join(self, tokens: list[str]) -> str:
         text = self._units.join(tokens) if tokens else ""
         text = self._moses.join(text) if self._moses else text
-        # Cleaned, as a foreign vocabulary can hold a line break.
-        return self.config.clean(_SPARE_SPACES.sub("", text) if self.scheme.tidies else text)
+        text = _SPARE_SPACES.sub("", text) if self.scheme.tidies else text
+        one_line = " ".join(text.splitlines())  # a foreign token can be a line break
+        return one_line.replace("\t", " ").strip(" ")
 
 
 class _Moses:
