@@ -132,6 +132,14 @@ def test_joeynmts_checkpoint_is_found_by_link_alone_or_by_name(imported, tmp_pat
     assert_as_recorded(eager(imported(folder)), name)
 
 
+def test_files_may_have_been_through_an_editor(imported, tmp_path):
+    name = "joeynmt/mixed-zero-moses-merges"
+    folder = Path(shutil.copytree(checkpoint(name), tmp_path / "model"))
+    for path in [*folder.glob("*_vocab.txt"), *folder.glob("*.codes"), folder / "config.yaml"]:
+        path.write_bytes((path.read_text("utf-8").replace("\n", " \r\n") + "\r\n").encode("utf-16"))
+    assert_as_recorded(eager(imported(folder)), name)
+
+
 def test_a_tokenizer_can_be_named(imported, refused, tmp_path):
     name = "opennmt/brnn-mlp-bridge-pieces"
     alone, german, english = shutil.copy(checkpoint(name), tmp_path), *sorted((FOREIGN / name).glob("*.spm"))

@@ -88,6 +88,15 @@ def test_all_faults_of_weights_and_vocabularies_come_in_one_error(refusal, tmp_p
         assert words in message
 
 
+def test_a_faulty_text_file_is_told_by_its_cause(refusal, tmp_path):
+    folder = Path(shutil.copytree(FOREIGN / "joeynmt" / "mixed-zero-moses-merges", tmp_path / "model"))
+    for name, old, new in [("de.codes", b"\n", b"\r"), ("trg_vocab.txt", b"</s>\n", b"</s>\n \n")]:
+        (folder / name).write_bytes((folder / name).read_bytes().replace(old, new))
+    message = refusal(folder)
+    assert "de.codes: its lines end with CR alone" in message
+    assert "(blank line 5 counts as one)" in message
+
+
 def test_a_joeynmt_transformer(refusal, tmp_path):
     config = Path(shutil.copytree(JOEYNMT, tmp_path / "model"), "config.yaml")
     config.write_text(config.read_text().replace("recurrent", "transformer"))
@@ -100,7 +109,7 @@ def test_a_state_dict_needs_both_vocabularies_in_their_places(refusal, tmp_path)
     (tmp_path / "five").write_text("\n".join([*SPECIALS, "a"]))
     (tmp_path / "six").write_text("\n".join("abcdef"))
     message = refusal(path, "--source-vocab", tmp_path / "six", "--target-vocab", tmp_path / "five")
-    assert "source vocabulary has 6 tokens, and its embedding 5; the source vocabulary lacks <unk>" in message
+    assert "source vocabulary lacks <unk> <pad> <sos> <eos>; the source vocabulary has 6 tokens" in message
 
 
 class _Planted:

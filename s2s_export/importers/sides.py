@@ -61,14 +61,13 @@ class Side:
         if not self.tokens:  # its file is missing, which has been said
             return self
         missing = [token for token in self.specials if token not in self.tokens]
-        reading.refuse_any(
-            {
-                f"the {name} vocabulary has {len(self.tokens):,} tokens, and its embedding {rows or 0:,}": (
-                    rows and rows != len(self.tokens)
-                ),
-                f"the {name} vocabulary lacks {' '.join(missing)}": missing,
-            }
-        )
+        reading.refuse_any({f"the {name} vocabulary lacks {' '.join(missing)}": missing})
+        if rows and rows != len(self.tokens):
+            blank = [line for line, token in enumerate(self.tokens, 1) if not token.strip()]
+            hint = f" (blank line {blank[0]} counts as one)" if blank and rows < len(self.tokens) else ""
+            reading.refuse(
+                f"the {name} vocabulary has {len(self.tokens):,} tokens{hint}, and its embedding {rows:,}"
+            )
         if told in _PLAIN_SCHEMES:
             return self._with(_PLAIN_SCHEMES[told])
         if told and told.startswith("spacy:"):
@@ -97,11 +96,15 @@ class Side:
         name, found = self.told.name, [path for path in paths if path.is_file()]
         wanted = {bare for token in self.tokens if len(bare := _MARKS.sub("", token)) > 1}
         wanted -= {token for token in wanted if token in self.specials or token.startswith("averyunlikely")}
+        cause = f"{found[0]} is not the" if found else f"there is no {paths[0]}, the"
         for path in found:
-            scheme, pieces = _read_model(path)
+            try:
+                scheme, pieces = _read_model(path)
+            except InputError as error:
+                cause = f"{_without_advice(error)}, so it is not the"
+                continue
             if len(wanted & {_MARKS.sub("", piece) for piece in pieces}) >= _FITTING_SHARE * len(wanted):
                 return self._with(self._holding(scheme))
-        cause = f"{found[0]} is not the" if found else f"there is no {paths[0]}, the"
         reading.refuse(f"{cause} {name} vocabulary's subword model: name it with --{name}-tokenizer FILE")
         return self
 
@@ -117,7 +120,7 @@ class Side:
 
 
 def read_vocabulary(reading: Reading, told: Told, usual: Path | None = None) -> list[str]:
-    """One token a line, as it is: a token can be white space. Only empty lines at the end are not tokens."""
+    """One token a line, which can be white space. Only empty lines at the end are not tokens."""
     path = told.vocabulary or usual
     if path is None:
         reading.refuse(f"it needs --{told.name}-vocab FILE, with one token a line in the order of the ids")
@@ -125,12 +128,17 @@ def read_vocabulary(reading: Reading, told: Told, usual: Path | None = None) -> 
     try:
         tokens = read_lines(path)
     except InputError as error:
-        reading.refuse(str(error).partition(", or name its encoding")[0])
+        reading.refuse(_without_advice(error))
         return []
     while tokens and not tokens[-1]:
         tokens.pop()
     reading.refuse_any({f"{path} is empty": not tokens})
-    return tokens
+    return [token.rstrip(" \t") if token.strip() else token for token in tokens]
+
+
+def _without_advice(error: InputError) -> str:
+    """Importing has no --encoding for a model's own files."""
+    return str(error).partition(", or name its encoding")[0]
 
 
 def places(recorded: str, folder: Path) -> list[Path]:
@@ -139,17 +147,13 @@ def places(recorded: str, folder: Path) -> list[Path]:
 
 
 def _read_model(path: Path) -> tuple[Scheme, list[str]]:
-    """The model and its pieces. A file of neither kind has none."""
+    """The model and its pieces. Text that is not BPE codes has none."""
     content = path.read_bytes()
     try:
         processor = SentencePieceProcessor(model_proto=content)
         return Scheme("sentencepiece", content), processor.id_to_piece(list(range(len(processor))))
     except RuntimeError:
-        pass
-    try:
         lines = [line.strip(" ") for line in read_lines(path) if line.strip(" ")]
-    except InputError:
-        return Scheme(), []
     merges = [line.split(" ") for line in lines]
     pieces = ["".join(merge) for merge in merges] if all(len(merge) == 2 for merge in merges) else []
     return Scheme("bpe", "\n".join(lines).encode() + b"\n"), pieces
