@@ -10,7 +10,7 @@ NUMBERS = FLOATS | {TensorProto.INT64}
 IN_A_CAPTURE = {
     **dict.fromkeys(["MatMul", "Relu", "Sigmoid", "Tanh", "Softmax", "LayerNormalization"], FLOATS),
     **dict.fromkeys(["Add", "Sub", "Mul", "Gather", "Split", "Concat", "Transpose"], FLOATS),
-    **dict.fromkeys(["Reshape", "Squeeze", "Unsqueeze", "Identity", "Cast"], FLOATS),
+    **dict.fromkeys(["Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "Cast"], FLOATS),
     **dict.fromkeys(["LogSoftmax", "TopK"], frozenset([TensorProto.FLOAT])),
 }
 IN_THE_ENCODER = IN_A_CAPTURE | {

@@ -189,7 +189,7 @@ def test_the_shipped_bundle_verifies_against_its_rebuilt_run(s2s, fast, shipped_
     assert s2s("verify", fast.bundle.folder, shipped_run, "-i", tmp_path / "lines")[0] == 0
 
 
-@pytest.mark.parametrize("wide_head", [512, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("wide_head", [256, pytest.param(1, marks=pytest.mark.slow)])
 def test_the_shipped_bundle_exports_again_with_its_shortlist(s2s, fast, tmp_path, monkeypatch, wide_head):
     monkeypatch.setattr(int8_form, "_WIDE_HEAD", wide_head)
     monkeypatch.setitem(ALLOWED_COST, "bleu", 10)  # so that the first shortlist is the one judged below

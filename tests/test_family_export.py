@@ -7,8 +7,9 @@ from cuda_kernels import assert_fit_for_cuda
 from family import name, pairwise_models
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.manifest import ALLOWED_COST
-from s2s_export.export.passes import scan, values
+from s2s_export.export.passes import fused_lstm, scan, values
 from s2s_export.model.run import Run
+from s2s_export.runtime import onnx_backend
 from s2s_export.runtime.cuda import provider
 from s2s_export.runtime.search import search
 from s2s_export.text.tokenizers import START
@@ -35,7 +36,11 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
         ALLOWED_COST, "sequence_error", 100
     )  # keeps the int8 graphs of a barely trained model
     monkeypatch.setitem(ALLOWED_COST, "bleu", 100)
-    monkeypatch.setattr(scan, "SMALLEST_SIZE", 1)
+    monkeypatch.setattr(fused_lstm, "SMALLEST_SIZE", 1)
+    if keys["attention"] in ("none", "additive") or keys["cell"] == "gru":
+        monkeypatch.setattr(scan, "SMALLEST_SIZE", 1)
+    if keys["encoder_layers"] < 3:
+        monkeypatch.setattr(onnx_backend, "WIDE_STATE", 1)
     monkeypatch.setattr(
         values, "NARROWEST_CONTEXT", 1 if keys["cell"] == "lstm" or keys["head"] == "linear" else 99
     )

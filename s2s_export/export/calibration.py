@@ -6,6 +6,7 @@ import onnx_ir as ir
 
 from s2s_export.export.onnx_graphs import Graphs
 from s2s_export.export.passes.editing import input_of
+from s2s_export.export.passes.fused_lstm import fusable_layers
 from s2s_export.export.passes.int8 import Ranges, weight_products
 from s2s_export.model.run import Run
 from s2s_export.runtime.backend import token_counts
@@ -22,7 +23,8 @@ class _WatchedSession:
         self.ranges: Ranges = {}
         self.output_names = [str(value.name) for value in model.graph.outputs]
         model = model.clone()
-        watched = list(dict.fromkeys(input_of(node, 0) for node in weight_products(model.graph)))
+        readers = weight_products(model.graph) + fusable_layers(model.graph)
+        watched = list(dict.fromkeys(input_of(node, 0) for node in readers))
         for value in watched:
             value.dtype = ir.DataType.FLOAT
         model.graph.outputs.extend(value for value in watched if not value.is_graph_output())

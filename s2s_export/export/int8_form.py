@@ -15,6 +15,7 @@ from s2s_export.export.gate import Gate
 from s2s_export.export.onnx_files import write_graphs
 from s2s_export.export.onnx_graphs import Graphs
 from s2s_export.export.passes.editing import fold_constants, tidy
+from s2s_export.export.passes.fused_lstm import quantize_lstms
 from s2s_export.export.passes.int8 import quantize
 from s2s_export.export.passes.scan import spell_out_recurrence
 from s2s_export.export.passes.shortlist import restrict_output
@@ -26,7 +27,7 @@ from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import token_counts
 
 SHORTLIST_SIZES = [ShortlistSize(common=128, per_token=40), ShortlistSize(common=256, per_token=80)]
-_WIDE_HEAD = 512
+_WIDE_HEAD = 256
 _WIDE_HEAD_SIZE = ShortlistSize(common=384, per_token=12)
 """A wide head's common columns are shared among lines, at a quarter of the cost of a line's own."""
 _VOCABULARY_OVER_COMMON = 8  # a smaller vocabulary is as quick to score whole
@@ -77,6 +78,7 @@ def _quantized(exact: Graphs, run: Run, lines: list[str]) -> Graphs:
         tidy(model)
         fold_constants(model)
     for model, ranges in zip(graphs, calibrate(graphs, run, lines), strict=True):
+        quantize_lstms(model.graph, ranges)
         quantize(model, ranges)
         tidy(model)
     return graphs

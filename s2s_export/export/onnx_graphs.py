@@ -12,6 +12,7 @@ import torch
 
 from s2s_export.export.passes.editing import IR_VERSION, OPSET, SMALL_TENSOR, tidy
 from s2s_export.export.passes.fp16 import halve_precision
+from s2s_export.export.passes.parents import multiply_before_reordering
 from s2s_export.export.passes.tables import look_up_products
 from s2s_export.export.passes.values import project_values
 from s2s_export.model.graphs import EncoderGraph, StepGraph
@@ -29,9 +30,11 @@ class Graphs(NamedTuple):
         return Graphs(self.encoder.clone(), self.step.clone())
 
     def projected(self, head_offset: int | None) -> "Graphs":
-        """A copy with a wide context's products moved to the values."""
+        """A copy with a wide context's products moved to the values, and a wide state's to its parents."""
         graphs = self.clone()
         project_values(graphs.encoder.graph, graphs.step.graph, head_offset)
+        tidy(graphs.step)
+        multiply_before_reordering(graphs.step.graph)
         for model in graphs:
             tidy(model)
         return graphs

@@ -38,8 +38,9 @@ def search_graph(step: ir.Model, beam_size: int, allowed: int, attention: bool) 
     found = inner.inline(step.graph, inputs | carried | {"count": [count]})
     found |= inner.inline(_traced_update(beam_size, count), carried | found | {"lines": [[0]]})
     if beam_size == 1:  # the one row is its own parent, and ends the search with its end token
-        reordered = carried["parents"].consumers()[0].outputs[0]
-        ir.convenience.replace_all_uses_with(reordered, carried["state"])
+        for reordering in carried["parents"].consumers():
+            unflattened = input_of(producer_of(input_of(reordering, 0)), 0)
+            ir.convenience.replace_all_uses_with(reordering.outputs[0], unflattened)
         found |= {"next_parents": carried["parents"], "next_scores": found["sums"]}
         found["going"] = inner.op("Not", found["stops"])
     else:

@@ -19,6 +19,8 @@ from s2s_export.runtime.graph_backend import GraphBackend, Memory
 from s2s_export.runtime.ort import Session, open_session
 from s2s_export.runtime.shortlist import Shortlist
 
+WIDE_STATE = 1024
+"""From this width, export moves a step's products with the state ahead of its reordering."""
 _LARGE_DECODER = 512
 
 
@@ -37,6 +39,10 @@ class OnnxBackend(GraphBackend):
         self._encoder, self._step, self._shortlist, self._searches = encoder, step, shortlist, searches
         self._lone_encoder = lone_encoder or encoder
 
+    @property
+    def has_wide_state(self) -> bool:
+        return any(fed.name == "state" and fed.shape[2] >= WIDE_STATE for fed in self._step.get_inputs())
+
     def run_encoder(self, source: Ids, lengths: Ids) -> tuple[Floats, Memory]:
         feeds = {"source": source, "lengths": lengths}
         if self._shortlist is not None:
@@ -48,6 +54,9 @@ class OnnxBackend(GraphBackend):
     def run_step(
         self, tokens: Ids, parents: Ids, count: int, state: Floats, memory: Memory, attention: bool
     ) -> tuple[Floats, Candidates]:
+        if state.shape[2] >= WIDE_STATE:  # so that those products skip the rows that nothing continues
+            continued, parents = np.unique(parents, return_inverse=True)
+            state = state.reshape(-1, 1, state.shape[2]).take(continued, axis=0)
         unsorted = count == EVERY_TOKEN and "distribution" in self._step.output_names
         feeds = {
             "tokens": tokens,

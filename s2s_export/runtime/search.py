@@ -73,6 +73,8 @@ def _run_steps(
                 lines, rows, picked = [lines[row] for row in kept], rows[: len(kept)], np.array(kept)
                 choices, tokens, scores = choices[picked], tokens[picked], scores[picked]
         parents = choices // candidates.tokens.shape[2]
+        if options.beam_size > 1:  # places that are not live share one parent, which spares a backend work
+            parents[~is_live(scores)] = parents[0, 0]
         origins.append(choices + earlier_candidates)
         earlier_candidates += candidates.tokens.size
 

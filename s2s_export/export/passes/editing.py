@@ -79,6 +79,13 @@ def producer_of(value: ir.Value) -> ir.Node:
     return node
 
 
+def width_of(value: ir.Value) -> int:
+    assert value.shape is not None
+    width = value.shape[-1]
+    assert isinstance(width, int)
+    return width
+
+
 def array_of(value: ir.Value | None) -> np.ndarray | None:
     return None if value is None or value.const_value is None else value.const_value.numpy()
 

@@ -1,6 +1,6 @@
 """ONNX's LSTM and GRU, spelled out as a Scan over their definitions, so that their products can be int8.
 
-ONNX Runtime's own int8 LSTM takes its scale from the whole batch, and it has no int8 GRU.
+ONNX Runtime has no int8 GRU, and its int8 LSTM cannot take its input gates from a table.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import onnx_ir as ir
 from s2s_export.export.passes.editing import Editor, constant_input, input_of, replace
 
 SMALLEST_SIZE = 256
-"""A smaller layer is faster as the fused fp32 operator: a Scan pays for each node at each position."""
+"""A smaller layer is faster as one fused operator: a Scan pays for each node at each position."""
 
 
 def spell_out_recurrence(graph: ir.Graph) -> None:

@@ -6,7 +6,7 @@ They are then computed once for each source position, and not for each row of ea
 import numpy as np
 import onnx_ir as ir
 
-from s2s_export.export.passes.editing import Editor, array_of, input_of, producer_of, replace
+from s2s_export.export.passes.editing import Editor, array_of, input_of, producer_of, replace, width_of
 
 NARROWEST_CONTEXT = 256
 """Summing projected values costs a line's length where the product cost the context's width."""
@@ -19,7 +19,7 @@ def project_values(encoder: ir.Graph, step: ir.Graph, head_offset: int | None) -
     `head_offset` is where the context starts among the output layer's inputs. None leaves that layer whole.
     """
     fed = next((value for value in step.inputs if value.name == "values"), None)
-    if fed is None or (width := _width(fed)) < NARROWEST_CONTEXT:
+    if fed is None or (width := width_of(fed)) < NARROWEST_CONTEXT:
         return
     context = fed.consumers()[0].outputs[0]
     products = [node for node in context.consumers() if _weight(node) is not None]
@@ -65,10 +65,3 @@ def _weight(node: ir.Node) -> np.ndarray | None:
 def _columns(editor: Editor, weight: np.ndarray, columns: list[int]) -> ir.Value:
     """Left to ONNX Runtime to fold as it loads, so that the bundle stores the weight once."""
     return editor.op("Gather", editor.op("Transpose", weight), columns)
-
-
-def _width(value: ir.Value) -> int:
-    assert value.shape is not None
-    width = value.shape[-1]
-    assert isinstance(width, int)
-    return width
