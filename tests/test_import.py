@@ -1,5 +1,6 @@
 """Imported models against what their own toolkits wrote. tests/foreign/make.py records that."""
 
+import io
 import json
 import shutil
 from importlib.util import find_spec
@@ -10,11 +11,14 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.manifest import ALLOWED_COST
+from s2s_export.importers.sides import Side, Told
 from s2s_export.model.run import Run
 from s2s_export.text.tokenizers import UNKNOWN
+from s2s_export.text.tokenizers.units import Scheme
 from samples import FOREIGN, FOREIGN_CAP, SEEDED, caption_pairs, write_pairs
 from tutorial import SPECIALS, Tutorial
 
@@ -149,6 +153,29 @@ def test_a_tokenizer_can_be_named(imported, refused, tmp_path):
     assert_as_recorded(
         eager(imported(alone, "--source-tokenizer", german, "--target-tokenizer", english)), name
     )
+
+
+def test_a_checkpoint_that_was_converted_from_opennmt_2(imported, tmp_path):
+    name = "opennmt/rnn-general-words"
+    content = torch.load(checkpoint(name), weights_only=False)
+    content["generator"] = {f"0.{key}": weight for key, weight in content["generator"].items()}
+    del content["opt"].enc_hid_size, content["opt"].dec_hid_size, content["vocab"]["src"][2:4]
+    key = next(key for key in content["model"] if key.startswith("encoder.embeddings"))
+    content["model"][key] = torch.cat([content["model"][key][:2], content["model"][key][4:]])
+    torch.save(content, tmp_path / "model.pt")
+    assert_as_recorded(eager(imported(tmp_path / "model.pt")), name)
+
+
+@pytest.mark.parametrize(("rule", "same_as"), [("nmt_nfkc", "Ein Hund"), ("identity", "EinHund")])
+def test_a_non_joiner_parts_words_where_sentencepiece_has_it_so(rule, same_as):
+    sources, model = (source for source, _ in caption_pairs(100)), io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=sources, model_writer=model, vocab_size=60, normalization_rule_name=rule
+    )
+    tokens = SentencePieceProcessor(model_proto=model.getvalue()).id_to_piece([*range(3, 60)])
+    scheme = Scheme("sentencepiece", model.getvalue())
+    tokenizer = Side(Told("source"), SPECIALS + tokens, SPECIALS, scheme=scheme).tokenizer()
+    assert tokenizer.encode(["Ein\u200cHund"]) == tokenizer.encode([same_as])
 
 
 def test_special_tokens_may_stand_anywhere(imported, tmp_path):

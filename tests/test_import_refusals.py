@@ -49,7 +49,7 @@ def test_every_option_outside_the_family_is_named(refusal):
         ({"n_src_feats": 1}, "source features"),
         ({"rnn_type": "SRU"}, "SRU"),
         ({"transforms": ["normalize"]}, "has the transform normalize"),
-        ({"dec_hid_size": 20, "global_attention": "dot"}, "differ in size"),
+        ({"hidden_size": -1, "dec_hid_size": 20, "global_attention": "dot"}, "differ in size"),
         ({"dec_layers": 3}, "more layers"),
         ({"enc_layers": 10**9}, "enc_layers"),
     ],
@@ -63,6 +63,15 @@ def test_subwords_need_their_model_or_a_word_from_the_user(s2s, refusal, tmp_pat
     assert "the source tokens are subwords" in refusal(path)
     split = ["--source-tokenizer", "whitespace", "--target-tokenizer", "whitespace"]
     assert s2s("import", path, *split, "--out", tmp_path / "run")[0] == 0
+
+
+def test_an_updated_vocabulary_needs_its_subword_model_named(s2s, refusal, tmp_path):
+    path = edited(tmp_path, "gru-dot-unfed-merges", update_vocab=True)
+    german, english = (shutil.copy(it, tmp_path) for it in sorted(FOREIGN.glob("opennmt/gru-dot*/*.codes")))
+    assert "update_vocab it may still name its earlier source" in refusal(path)
+    assert "whitespce is not a file, spacy:LANGUAGE" in refusal(path, "--source-tokenizer", "whitespce")
+    named = ["--source-tokenizer", german, "--target-tokenizer", english]
+    assert s2s("import", path, *named, "--out", tmp_path / "run")[0] == 0
 
 
 def test_all_faults_of_weights_and_vocabularies_come_in_one_error(refusal, tmp_path):

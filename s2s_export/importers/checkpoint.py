@@ -54,9 +54,9 @@ class Reading:
     def __contains__(self, name: str) -> bool:
         return name in self._weights
 
-    def add_weights(self, weights: object, prefix: str = "") -> None:
+    def add_weights(self, weights: object) -> None:
         if isinstance(weights, dict):  # DataParallel puts "module." before each name
-            self._weights |= {prefix + str(key).removeprefix("module."): it for key, it in weights.items()}
+            self._weights |= {str(key).removeprefix("module."): it for key, it in weights.items()}
 
     def refuse(self, reason: str) -> None:
         self._reasons.append(reason)

@@ -33,6 +33,10 @@ class Mapping:
             target, self._size(target, 0), config.target_embedding
         )
 
+    def add_source_rows(self, count: int) -> None:
+        rows = self.weights["encoder.embedding.weight"]
+        self.weights["encoder.embedding.weight"] = torch.cat([rows, rows.new_zeros(count, rows.size(1))])
+
     def encoder(self, names: LayerName) -> None:
         config = self.config
         for layer in range(config.encoder_layers):

@@ -19,6 +19,11 @@ from s2s_export.text.tokenizers.units import Scheme
 
 _SPECIALS = ["<unk>", "<blank>", "<s>", "</s>"]
 _EMBEDDING = "embeddings.make_embedding.emb_luts.0.weight"
+_OVERRIDING = {
+    "word_vec_size": ["src_word_vec_size", "tgt_word_vec_size"],
+    "layers": ["enc_layers", "dec_layers"],
+    "hidden_size": ["enc_hid_size", "dec_hid_size"],
+}
 _TOKENIZING = {"sentencepiece", "bpe", "onmt_tokenize"}
 _REWRITING = {"prefix", "suffix", "normalize", "inferfeats", "terminology", "fuzzymatch"}
 """Transforms that a translation goes through too. The others only filter or vary the training data."""
@@ -50,6 +55,8 @@ class _Options(Struct, frozen=True):
     dropout: list[float] | float = 0.3
     share_vocab: bool = False
     gpt2_pretok: bool = False
+    update_vocab: bool = False
+    override_opts: bool = False
     transforms: list[str] = []
     _all_transform: list[str] = []
 
@@ -72,11 +79,12 @@ class _Vocabularies(Struct, frozen=True):
 
 def read_opennmt(path: Path, checkpoint: dict[str, Any], source: Told, target: Told) -> Foreign:
     reading = Reading(path, "OpenNMT-py")
-    settings = vars(checkpoint["opt"]) if isinstance(checkpoint["opt"], argparse.Namespace) else None
+    settings = _settings(checkpoint["opt"])
     options = read_settings(reading, settings, _Options, "opt")
     vocabularies = read_settings(reading, checkpoint["vocab"], _Vocabularies, "vocab")
     reading.add_weights(checkpoint.get("model"))
-    reading.add_weights(checkpoint.get("generator"), "generator.")
+    if isinstance(generator := checkpoint.get("generator"), dict):  # converted from 2.x, it has "0.weight"
+        reading.add_weights({f"generator.{key}".replace(".0.", "."): it for key, it in generator.items()})
     if "model" not in checkpoint:  # saved with save_format: safetensors
         for shard in path.parent.glob(f"{glob.escape(path.stem)}.*safetensors"):
             reading.add_weights(load_tensors(shard))
@@ -85,12 +93,26 @@ def read_opennmt(path: Path, checkpoint: dict[str, Any], source: Told, target: T
     reading.refuse_any(_outside_the_family(options) | {f"its decoder starts from {start!r}": start != "<s>"})
     if options.share_vocab and not target.tokenizer:
         target = Told(target.name, tokenizer=source.tokenizer)
-    sides = []
-    for told, prefix, tokens in [(source, "src_", vocabularies.src), (target, "tgt_", vocabularies.tgt)]:
+    # A source never has these, so a vocabulary that was converted from 2.x may lack them.
+    unread = [token for token in _SPECIALS[2:] if token not in vocabularies.src]
+    sides, source_tokens = [], vocabularies.src + unread
+    for told, prefix, tokens in [(source, "src_", source_tokens), (target, "tgt_", vocabularies.tgt)]:
         prefix = "src_" if options.share_vocab else prefix
         own = {key.removeprefix(prefix): it for key, it in (settings or {}).items() if key.startswith(prefix)}
         sides.append(_side(reading, told, tokens, options, read_settings(reading, own, _Subwords, "opt")))
-    return Foreign(reading, sides[0], sides[1], _mapping(reading, options))
+    mapping = _mapping(reading, options)
+    mapping.add_source_rows(len(unread))
+    return Foreign(reading, sides[0], sides[1], mapping)
+
+
+def _settings(saved: object) -> dict[str, Any] | None:
+    if not isinstance(saved, argparse.Namespace):
+        return None
+    settings = dict(vars(saved))
+    for key, overridden in _OVERRIDING.items():
+        if isinstance(value := settings.get(key), int) and value > 0:
+            settings |= dict.fromkeys(overridden, value)
+    return settings
 
 
 def _outside_the_family(options: _Options) -> dict[str, object]:
@@ -134,6 +156,11 @@ def _side(reading: Reading, told: Told, tokens: list[str], options: _Options, su
             "onmttok", options={key: it for key, it in given.items() if not key.endswith("_path")}
         )
         has_model = subwords.subword_type != "none"
+    if has_model and options.update_vocab and not (options.override_opts or told.tokenizer):
+        reading.refuse(
+            f"with update_vocab it may still name its earlier {told.name} subword model: "
+            f"name the right one with --{told.name}-tokenizer FILE"
+        )
     files = places(subwords.subword_model or "model", reading.path.parent) if has_model else ()
     return Side(told, tokens, _SPECIALS, scheme=scheme, model_files=files)
 

@@ -1,5 +1,6 @@
 """One side of a foreign model: its vocabulary, and the tokenizer that goes with it."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +16,8 @@ from s2s_export.text.tokenizers import Tokenizer, TokenizerConfig
 from s2s_export.text.tokenizers.imported import ImportedTokenizer, ImportedVocabulary
 from s2s_export.text.tokenizers.spacy_words import SpacyTokenizer
 from s2s_export.text.tokenizers.units import CONTINUED, JOINER, SPACE_MARK, Scheme
+
+log = logging.getLogger(__name__)
 
 _MARKS = re.compile(f"[{SPACE_MARK}{JOINER}]|{CONTINUED}$|</w>$")
 _MARKED_SHARE = 0.1  # no list of plain words has so many tokens with a subword's mark
@@ -73,6 +76,11 @@ class Side:
         if told and told.startswith("spacy:"):
             config = msgspec.structs.replace(self.config, kind="spacy", language=told.removeprefix("spacy:"))
             return replace(self, config=config, scheme=Scheme())
+        if told and not Path(told).is_file():
+            reading.refuse(
+                f"--{name}-tokenizer {told} is not a file, spacy:LANGUAGE, whitespace or characters"
+            )
+            return self
         if told or self.model_files:
             return self._with_model(reading, [Path(told)] if told else self.model_files)
         if self.scheme.units == "words" and not self.has_words:
@@ -104,6 +112,7 @@ class Side:
                 cause = f"{_without_advice(error)}, so it is not the"
                 continue
             if len(wanted & {_MARKS.sub("", piece) for piece in pieces}) >= _FITTING_SHARE * len(wanted):
+                log.info("The %s's subword model is %s.", name, path)
                 return self._with(self._holding(scheme))
         reading.refuse(f"{cause} {name} vocabulary's subword model: name it with --{name}-tokenizer FILE")
         return self

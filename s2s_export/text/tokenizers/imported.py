@@ -52,6 +52,12 @@ class ImportedTokenizer(WordTokenizer):
         line = self._prepared(line)
         return self._units.split(line if self.scheme.units == "words" else self.config.fold_case(line))
 
+    def _is_noise(self, character: str) -> bool:
+        """SentencePiece usually reads a non-joiner as a space, so its vocabulary never shows one."""
+        if not super()._is_noise(character):
+            return False
+        return unicodedata.category(character) != "Cf" or not self._units.parts_words(character)
+
     def _prepared(self, line: str) -> str:
         if self.scheme.tidies:
             line = _SPARE_SPACES.sub("", unicodedata.normalize("NFKC", line).translate(_PLAIN_QUOTES)).strip()

@@ -46,6 +46,9 @@ class Words:
     def spelled(self, token: str) -> str:
         return token
 
+    def parts_words(self, character: str) -> bool:
+        return False
+
 
 class Characters(Words):
     def split(self, line: str) -> list[str]:
@@ -72,6 +75,9 @@ class Pieces(Subwords):
     def join(self, tokens: list[str]) -> str:
         text: str = self._processor.decode_pieces(tokens)
         return text.replace(SPACE_MARK, " ")
+
+    def parts_words(self, character: str) -> bool:
+        return self.split(f"a{character}a") == self.split("a a")
 
 
 class Merges(Subwords):
