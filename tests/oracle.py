@@ -62,13 +62,18 @@ def ranked(hypotheses, length_penalty):
     return sorted(scored, key=lambda item: (item[0][-1] == END, item[1]), reverse=True)
 
 
-def slow_beam_search(log_probs, source, cap, beam_size, length_penalty):
+def slow_beam_search(log_probs, source, cap, beam_size, length_penalty, enough=None):
+    """With `enough`, it stops once the best of a step end, and make up so many finished hypotheses."""
     live, finished = [([], 0.0)], []
     for _ in range(cap):
         longer = [([*ids, t], total + p) for ids, total in live for t, p in log_probs(source, ids).items()]
         best = sorted(longer, key=lambda item: -item[1])[: beam_size - len(finished)]
+        leaders = len([*itertools.takewhile(lambda item: item[0][-1] == END, best)])
+        settled = enough and leaders and len(finished) + leaders >= enough
         finished += [item for item in best if item[0][-1] == END]
         live = [item for item in best if item[0][-1] != END]
+        if settled:
+            break
     return ranked(finished + live, length_penalty)
 
 

@@ -261,3 +261,17 @@ def test_options_that_cannot_hold_are_refused_before_any_work(fast, options, wor
 def test_a_beam_cannot_be_streamed(fast):
     with pytest.raises(OptionError, match="beam_size 1"):
         fast.stream_tokens(LINE, beam_size=2)
+
+
+@pytest.mark.parametrize("n_best", [1, 2])
+def test_stopping_early_is_the_same_alone_and_in_a_batch(fast, n_best):
+    lines, options = captions(40), DecodeOptions(n_best=n_best, length_penalty=3, stop_early=True)
+    together = [found.text for found in fast.translate_batch(lines, options)]
+    assert together == [fast.translate(line, options).text for line in lines]
+    assert together != [found.text for found in fast.translate_batch(lines, options, stop_early=False)]
+
+
+def test_the_command_line_stops_early_only_when_told(s2s):
+    flags = [], ["--no-stop-early"], ["--stop-early"]
+    usual, late, early = (s2s("translate", "--length-penalty", 3, *it, *captions(20))[1] for it in flags)
+    assert usual == late != early

@@ -125,6 +125,21 @@ def test_a_bundle_of_an_imported_model_imports_again(s2s, imported, tmp_path):
     assert_as_recorded(eager(imported(tmp_path / "bundle")), name)
 
 
+def test_a_model_searches_as_its_toolkit_does_unless_told(imported, tmp_path):
+    assert DecodeOptions().for_model(imported(checkpoint("opennmt/gru-tied-shared")).spec).stop_early
+    folder = Path(shutil.copytree(checkpoint("joeynmt/gru-bahdanau-words"), tmp_path / "model"))
+    assert imported(folder).spec.length_penalty == 0
+    config = folder / "config.yaml"
+    config.write_text(config.read_text().replace("testing:", "testing:\n  beam_alpha: 1.0"))
+    pipeline = eager(imported(folder))
+    for options, penalty in [(DecodeOptions(), 0.75), (DecodeOptions(length_penalty=1), 1)]:
+        for [found] in (
+            pipeline.translate(["Ein Hund"], options),
+            pipeline.score(["Ein Hund"], ["A"], options),
+        ):
+            assert found.score == pytest.approx(sum(found.log_probs) / len(found.log_probs) ** penalty)
+
+
 def test_joeynmts_checkpoint_is_found_by_link_alone_or_by_name(imported, tmp_path):
     name = "joeynmt/gru-bahdanau-words"
     folder = Path(shutil.copytree(checkpoint(name), tmp_path / "model"))

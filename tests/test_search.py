@@ -38,6 +38,18 @@ def test_search_equals_the_slow_oracle(lines, words, beam_size, penalty, seed):
         )
 
 
+@SEEDED
+@given(LINES, st.integers(1, 5), st.integers(3, 9), st.integers(1, 3), st.integers(0, 99))
+def test_stopping_early_equals_the_slow_oracle(lines, words, beam_size, n_best, seed):
+    model, options = (
+        FakeModel(words, seed),
+        DecodeOptions(beam_size=beam_size, n_best=n_best, stop_early=True),
+    )
+    sources, caps = zip(*lines, strict=True)
+    for (source, cap), found in zip(lines, search(model, sources, caps, options), strict=True):
+        assert_same(found, slow_beam_search(model.log_probs, source, cap, beam_size, 1, n_best)[:n_best])
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_a_beam_wider_than_the_vocabulary_is_exhaustive(seed):
     model = FakeModel(words=2, seed=seed)

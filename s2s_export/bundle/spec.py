@@ -9,6 +9,8 @@ from s2s_export.text.tokenizers import PAD, START, UNKNOWN, TokenizerConfig
 
 Metric = Literal["bleu", "sequence_error"]
 
+USUAL_LENGTH_PENALTY = 1.0
+
 _DESCRIBED_KEYS = {
     "cell",
     "encoder_layers",
@@ -56,6 +58,9 @@ class ModelSpec(Struct, frozen=True):
     """Whether many of its training sources held several sentences."""
     bans: list[int] | None = None
     """The ids never to write, in place of the usual ones: an imported model keeps its toolkit's."""
+    length_penalty: Annotated[float, Meta(ge=0, le=10)] = USUAL_LENGTH_PENALTY
+    stop_early: bool = False
+    """These two are the defaults of the decoding options. An imported model searches as its toolkit does."""
 
     def __post_init__(self) -> None:
         if missing := _DESCRIBED_KEYS - self.architecture.keys():

@@ -18,9 +18,7 @@ from s2s_export.runtime.options import DEFAULT_OPTIONS
 @options.formats
 @click.option("--single-file", is_flag=True, help="Write one .onnx file with the whole search in it.")
 @click.option("--beam-size", type=int, help=f"Of a single file; {DEFAULT_OPTIONS.beam_size} unless told.")
-@click.option(
-    "--length-penalty", type=float, help=f"Of a single file; {DEFAULT_OPTIONS.length_penalty:g} unless told."
-)
+@click.option("--length-penalty", type=float, help="Of a single file; the model's own unless told.")
 @options.overwrite
 def command(
     run: Path,

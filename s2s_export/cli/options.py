@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from s2s_export.bundle.manifest import FORMATS
-from s2s_export.runtime.options import DecodeOptions
+from s2s_export.runtime.options import DecodeOptions, value_type
 from s2s_export.runtime.translator import Translator
 from s2s_export.text.lines import read_blocks
 from s2s_export.text.pairs import Pair, PairReader, usable_pairs
@@ -52,7 +52,8 @@ def run_and_bundle(command: Command) -> Command:
 
 def _flag(option: Field[Any]) -> Command:
     name, help = option.name.replace("_", "-"), option.metadata["help"]
-    flag = f"--{name}/--no-{name}" if option.default is True else f"--{name}"
+    kind = value_type(option)
+    flag = f"--{name}/--no-{name}" if kind is bool and option.default is not False else f"--{name}"
     special: dict[str, dict[str, Any]] = {
         "prefix": {"callback": lambda _, __, text: typed_text(text), "show_default": False},
         "banned_words": {"multiple": True, "callback": lambda _, __, words: [*map(typed_text, words)]},
@@ -62,8 +63,9 @@ def _flag(option: Field[Any]) -> Command:
             "help": f"{help} A file of pairs.",
         },
         "seed": {"type": int},
+        "length_penalty": {"type": float},
     }
-    usual = {"default": option.default, "is_flag": option.type is bool or None, "help": help}
+    usual = {"default": option.default, "is_flag": kind is bool or None, "help": help}
     return click.option(flag, **usual | special.get(option.name, {}))
 
 

@@ -28,7 +28,8 @@ def export_single_file(run: Run, path: Path, options: DecodeOptions, overwrite: 
         raise OptionError(f"with --single-file, --out names a file that ends in .onnx, unlike {path}")
     if path.exists() and not overwrite:
         raise OptionError(f"{path} exists: name another file, or pass --overwrite")
-    model = run.best_model()
+    # The file returns the whole beam, so it cannot stop early.
+    model, options = run.best_model(), options.for_model(run.spec).changed({"stop_early": False})
     traced = trace_graphs(EncoderGraph(model).eval(), StepGraph(model, run.spec.banned_ids).eval())
     graphs = traced.projected(head_offset=model.config.decoder_size)
     whole = whole_search(graphs, token_counts(run).allowed, run.spec.length_cap, options)
@@ -55,7 +56,7 @@ def _check(content: bytes, run: Run, reference: Pipeline, options: DecodeOptions
         ids, lengths, scores = session.run(session.output_names, {"source": pad([source])[0]})
         # Other tokens are excused only by a tie.
         if not abs(scores[0] - expected.score) <= TOLERANCE * max(
-            1, lengths[0] ** (1 - options.length_penalty)
+            1, lengths[0] ** (1 - options.length_exponent)
         ):
             raise ParityError(
                 f"the single file gives {ids[0, : lengths[0]].tolist()} at {scores[0]:.5f}, "

@@ -76,7 +76,7 @@ def _ranked_endings(
     stops = op(
         "And", op("Or", finished, op("Equal", lengths, steps)), op("Less", op("Abs", sums), np.float32(HELD))
     )
-    divisor = op("Pow", op("Cast", lengths, to=ir.DataType.FLOAT), np.float32(options.length_penalty))
+    divisor = op("Pow", op("Cast", lengths, to=ir.DataType.FLOAT), np.float32(options.length_exponent))
     scores = op("Where", stops, op("Div", sums, divisor), np.float32(-HELD))
     penalty = op("Mul", op("Cast", op("Not", finished), to=_DOUBLE), np.float64(_CUT_PENALTY))
     merit = op("Reshape", op("Sub", op("Cast", scores, to=_DOUBLE), penalty), [-1])

@@ -8,7 +8,7 @@ from typing import Annotated, TypeVar
 import msgspec
 
 from s2s_export.bundle.manifest import WEIGHTS
-from s2s_export.bundle.spec import LengthCap, Metric, ModelSpec, Provenance
+from s2s_export.bundle.spec import USUAL_LENGTH_PENALTY, LengthCap, Metric, ModelSpec, Provenance
 from s2s_export.bundle.stored import checksums_of
 from s2s_export.importers.checkpoint import Reading
 from s2s_export.importers.mapping import Mapping
@@ -38,6 +38,8 @@ class Foreign:
     metric: Metric = "bleu"
     unwritten: Sequence[str] = ()
     """Tokens that its toolkit never writes, beside padding and start."""
+    length_penalty: float = USUAL_LENGTH_PENALTY
+    stop_early: bool = False
 
 
 def read_settings(reading: Reading, settings: object, kind: type[T], name: str) -> T:
@@ -79,6 +81,8 @@ def write_run(foreign: Foreign, folder: Path, metric: Metric | None) -> None:
         metric=metric or foreign.metric,
         provenance=Provenance(data=f"Imported from {reading.toolkit} ({reading.path.name})"),
         bans=sorted(bans),
+        length_penalty=foreign.length_penalty,
+        stop_early=foreign.stop_early,
     )
     RUN_FORMAT.write(folder, RunRecord(spec, checksums_of(folder), finished=True))
     save_tensors(folder / WEIGHTS, weights)

@@ -18,6 +18,7 @@ from s2s_export.text.tokenizers import TokenizerConfig
 from s2s_export.text.tokenizers.units import CONTINUED, Scheme
 
 CONFIG = "config.yaml"
+_ALPHA_TO_PENALTY = 0.75  # at 15 tokens, its (5 + length) ** alpha grows as length ** (0.75 * alpha)
 
 # The parts of config.yaml that a translation depends on, with JoeyNMT's defaults.
 
@@ -91,6 +92,13 @@ class _Testing(Struct, frozen=True):
     load_model: str | None = None
     generate_unk: bool = True
     eval_metrics: list[str] | str = ""
+    beam_alpha: float = 0
+    alpha: float | None = None  # its older name
+
+    @property
+    def length_penalty(self) -> float:
+        alpha = self.beam_alpha if self.alpha is None else self.alpha
+        return min(_ALPHA_TO_PENALTY * alpha, 10) if alpha > 0 else 0
 
 
 class _Config(Struct, frozen=True):
@@ -119,6 +127,7 @@ def read_joeynmt(path: Path, checkpoint: dict[str, Any] | None, source: Told, ta
         _mapping(reading, config.model),
         "sequence_error" if "sequence_accuracy" in metrics and "bleu" not in metrics else "bleu",
         unwritten + [symbols.unk_token] * (not config.testing.generate_unk),
+        config.testing.length_penalty,
     )
 
 

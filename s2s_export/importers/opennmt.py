@@ -102,7 +102,7 @@ def read_opennmt(path: Path, checkpoint: dict[str, Any], source: Told, target: T
         sides.append(_side(reading, told, tokens, options, read_settings(reading, own, _Subwords, "opt")))
     mapping = _mapping(reading, options)
     mapping.add_source_rows(len(unread))
-    return Foreign(reading, sides[0], sides[1], mapping)
+    return Foreign(reading, sides[0], sides[1], mapping, stop_early=True)
 
 
 def _settings(saved: object) -> dict[str, Any] | None:

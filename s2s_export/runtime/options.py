@@ -1,10 +1,12 @@
 """Decoding options. Each is declared here once, for Python and for the command line."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
+from types import UnionType
 from typing import Any
 
+from s2s_export.bundle.spec import USUAL_LENGTH_PENALTY, ModelSpec
 from s2s_export.errors import OptionError
 
 MAX_SOURCE_TOKENS = 1024
@@ -12,6 +14,7 @@ MAX_OUTPUT_TOKENS = 4096
 MAX_BEAM_SIZE = 256
 MAX_TERMS, MAX_TERM_CHARACTERS = 100_000, 200
 _MOST_BANNED_FROM_A_SHORTLIST = 32
+_OWN = " The model's own unless told."
 
 
 def _option(default: Any, help: str, lowest: float = 0, highest: float = 1) -> Any:
@@ -22,7 +25,8 @@ def _option(default: Any, help: str, lowest: float = 0, highest: float = 1) -> A
 class DecodeOptions:
     beam_size: int = _option(5, "Prefixes kept for each line; 1 is greedy.", 1, MAX_BEAM_SIZE)
     n_best: int = _option(1, "Translations returned for each line.", 1, MAX_BEAM_SIZE)
-    length_penalty: float = _option(1.0, "A translation scores sum / length ** this.", 0, 10)
+    length_penalty: float | None = _option(None, "A translation scores sum / length ** this." + _OWN, 0, 10)
+    stop_early: bool | None = _option(None, "End a line when its likeliest prefixes have finished." + _OWN)
     min_length: int = _option(0, "Fewest output tokens before the end token.", 0, MAX_OUTPUT_TOKENS - 1)
     max_length: int = _option(0, "Most output tokens; 0 follows the line's length.", 0, MAX_OUTPUT_TOKENS)
 
@@ -57,6 +61,15 @@ class DecodeOptions:
         copy._settle(changes)
         return copy
 
+    def for_model(self, spec: ModelSpec) -> "DecodeOptions":
+        """With the model's own choices wherever these make none."""
+        own = {"length_penalty": spec.length_penalty, "stop_early": spec.stop_early}
+        return self.changed({name: value for name, value in own.items() if getattr(self, name) is None})
+
+    @property
+    def length_exponent(self) -> float:
+        return USUAL_LENGTH_PENALTY if self.length_penalty is None else self.length_penalty
+
     @property
     def samples(self) -> bool:
         return self.sample or self.top_k > 0 or self.top_p < 1 or self.temperature != 1
@@ -70,7 +83,7 @@ class DecodeOptions:
         return bool(self.prefix) or self.samples or len(self.banned_words) > _MOST_BANNED_FROM_A_SHORTLIST
 
     def score(self, summed_log_probs: float, length: int) -> float:
-        return float(summed_log_probs / length**self.length_penalty)
+        return float(summed_log_probs / length**self.length_exponent)
 
     def _settle(self, names: Iterable[str]) -> None:
         values = vars(self)
@@ -80,6 +93,11 @@ class DecodeOptions:
             raise OptionError(f"n_best ({self.n_best}) cannot exceed beam_size ({self.beam_size})")
         if self.min_length >= self.max_length > 0:
             raise OptionError(f"min_length ({self.min_length}) must be below max_length ({self.max_length})")
+
+
+def value_type(option: Field[Any]) -> Any:
+    """Its type, without None."""
+    return option.type.__args__[0] if isinstance(option.type, UnionType) else option.type
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -96,9 +114,10 @@ def _checked(name: str, value: Any) -> Any:
             f"a string of at most {highest} characters",
         )
     else:
-        kind, words = (Real, "a number") if option.type is float else (Integral, "a whole number")
+        given = value_type(option)
+        kind, words = (Real, "a number") if given is float else (Integral, "a whole number")
         fits = (isinstance(value, kind) and lowest <= value <= highest) or value is option.default
-        wanted = "True or False" if option.type is bool else f"{words} from {lowest} to {highest}"
+        wanted = "True or False" if given is bool else f"{words} from {lowest} to {highest}"
     if not fits:
         raise OptionError(f"{name} must be {wanted}, not {repr(value)[:60]}")
     return value

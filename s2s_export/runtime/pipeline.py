@@ -132,11 +132,13 @@ class Pipeline:
         read = read_sources(self.model, lines, options, first_number, self.workers.count(len(lines)))
         prefix = self.model.target.encode([options.prefix])[0] if options.prefix else []
         inner = options.changed({"attention": True}) if options.alignments or options.glossary else options
+        inner = inner.for_model(self.model.spec)
         return inner, read, {span.start: prefix for span in read.spans} if prefix else {}
 
     def _searching(self, options: DecodeOptions) -> DecodeOptions:
         changes = {"beam_size": 1, "n_best": 1} if options.samples else {}
-        return options.changed(changes | ({"attention": True} if self.model.spec.copies_unknown else {}))
+        changes |= {"attention": True} if self.model.spec.copies_unknown else {}
+        return options.changed(changes).for_model(self.model.spec)
 
     def _steered(self, batch: list[Request], options: DecodeOptions) -> Backend:
         steers = options.vetoes or options.samples or options.prefix

@@ -61,8 +61,11 @@ def _run_steps(
             stops |= np.array([[caps[line] <= length] for line in lines])
         if np.count_nonzero(stops):
             for place in (stops & is_live(scores)).ravel().nonzero()[0].tolist():
+                row, rank = divmod(place, stops.shape[1])
                 found = tokens.item(place), scores.item(place), earlier_candidates + choices.item(place)
-                endings[lines[place // stops.shape[1]]].append(_ending(*found, length, options))
+                endings[lines[row]].append(_ending(*found, length, options))
+                if _settles(rank, len(endings[lines[row]]), options):
+                    stops[row] = True
             scores = hold_stopped(np, scores, stops)
             going = is_live(scores).any(axis=1).tolist()
             if not any(going):
@@ -87,12 +90,19 @@ def _read_trail(trail: Trail, options: DecodeOptions) -> tuple[History, list[lis
     ]
     places = enumerate(zip(trail.tokens.ravel().tolist(), trail.sums.ravel().tolist(), choices, strict=True))
     last_step = len(choices) - beam  # whatever is still live there has met the cap
-    endings = [
-        _ending(token, total, choice, place // beam + 1, options)
-        for place, (token, total, choice) in places
-        if (token == END or place >= last_step) and is_live(total)
-    ]
+    endings, end = [], len(choices)
+    for place, (token, total, choice) in places:
+        if (token == END or place >= last_step) and place < end and is_live(total):
+            step, rank = divmod(place, beam)
+            endings.append(_ending(token, total, choice, step + 1, options))
+            if _settles(rank, len(endings), options):
+                end = (step + 1) * beam
     return History(trail.candidates, [0] * beam + choices), [endings]
+
+
+def _settles(rank: int, endings: int, options: DecodeOptions) -> bool:
+    """Whether this ending stops its line. Finished places come first: at this rank, no live one is ahead."""
+    return bool(options.stop_early) and options.n_best <= endings == rank + 1
 
 
 def _ending(token: int, total: float, choice: int, length: int, options: DecodeOptions) -> Ending:

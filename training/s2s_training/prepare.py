@@ -119,6 +119,8 @@ def _with_inheritance(spec: ModelSpec, parent: ModelSpec) -> ModelSpec:
         length_cap=max(spec.length_cap, parent.length_cap, key=lambda cap: cap.ratio),
         copies_unknown=parent.copies_unknown,
         bans=parent.bans,
+        length_penalty=parent.length_penalty,
+        stop_early=parent.stop_early,
         knows_paragraphs=spec.knows_paragraphs or parent.knows_paragraphs,
         provenance=provenance,
     )
