@@ -29,6 +29,7 @@ from s2s_export.model.weights import save_tensors
 from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.shortlist import Shortlist
 from s2s_export.text.tokenizers import END
+from s2s_training.prepare import add_data
 
 logging.getLogger().setLevel(logging.WARNING)  # importing pymarian has turned on every library's notes
 
@@ -48,7 +49,9 @@ _OF_ITS_SIZE = ModelConfig(
 
 
 def export_ours(like: Bundle, lines: list[str], folder: Path) -> Path:
-    rebuild_run(like, folder / "run", {line: ["?"] for line in lines[:20]})
+    (folder / "run").mkdir()
+    rebuild_run(like, folder / "run")
+    add_data(Run.open(folder / "run"), None, [(line, "?") for line in lines[:20]])
     record = RUN_FORMAT.read(folder / "run")
     spec = replace(record.spec, architecture=msgspec.to_builtins(_OF_ITS_SIZE), length_cap=LengthCap(1, 1))
     RUN_FORMAT.write(folder / "run", replace(record, spec=spec))

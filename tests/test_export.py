@@ -189,9 +189,7 @@ def test_the_shipped_bundle_verifies_against_its_rebuilt_run(s2s, fast, shipped_
     assert s2s("verify", fast.bundle.folder, shipped_run, "-i", tmp_path / "lines")[0] == 0
 
 
-@pytest.mark.parametrize("wide_head", [256, pytest.param(1, marks=pytest.mark.slow)])
-def test_the_shipped_bundle_exports_again_with_its_shortlist(s2s, fast, tmp_path, monkeypatch, wide_head):
-    monkeypatch.setattr(int8_form, "_WIDE_HEAD", wide_head)
+def test_the_shipped_bundle_exports_again_with_its_shortlist(s2s, fast, tmp_path, monkeypatch):
     monkeypatch.setitem(ALLOWED_COST, "bleu", 10)  # so that the first shortlist is the one judged below
     lines = captions(60)
     outputs = [translation.text for translation in fast.translate_batch(lines)]
@@ -200,7 +198,7 @@ def test_the_shipped_bundle_exports_again_with_its_shortlist(s2s, fast, tmp_path
     assert s2s("export", tmp_path / "run", "--out", tmp_path / "bundle")[0] == 0
     manifest = json.loads((tmp_path / "bundle" / "manifest.json").read_text())
     assert manifest["int8"]["fast_figure"] > 90
-    assert manifest["int8"]["shortlist"]["common"] == (384 if wide_head == 1 else 128)
+    assert manifest["int8"]["shortlist"]["common"] == 384
     assert "Non-commercial" in manifest["spec"]["provenance"]["terms"]
     assert (
         Translator(tmp_path / "bundle", backend="torchscript")

@@ -8,7 +8,6 @@ from s2s_export.bundle.manifest import (
     SEARCH_GRAPHS,
     SHORTLIST,
     FastForm,
-    ShortlistSize,
 )
 from s2s_export.export.calibration import calibrate
 from s2s_export.export.gate import Gate
@@ -21,33 +20,22 @@ from s2s_export.export.passes.scan import spell_out_recurrence
 from s2s_export.export.passes.shortlist import restrict_output
 from s2s_export.export.passes.tables import look_up_products
 from s2s_export.export.search_loop import search_graph
-from s2s_export.export.shortlists import build_shortlist, fit_rest
+from s2s_export.export.shortlists import build_shortlist, fit_rest, useful_sizes
 from s2s_export.model.run import LEXICON, Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import token_counts
-
-SHORTLIST_SIZES = [ShortlistSize(common=128, per_token=40), ShortlistSize(common=256, per_token=80)]
-_WIDE_HEAD = 256
-_WIDE_HEAD_SIZE = ShortlistSize(common=384, per_token=12)
-"""A wide head's common columns are shared among lines, at a quarter of the cost of a line's own."""
-_VOCABULARY_OVER_COMMON = 8  # a smaller vocabulary is as quick to score whole
 
 
 def write_int8_form(folder: Path, exact: Graphs, run: Run, model: Seq2Seq, gate: Gate) -> FastForm:
     """Tries the fastest form first."""
     quantized = _quantized(exact, run, list(run.validation()))
-    lexicon, wide = run.path(LEXICON), model.decoder.head.width >= _WIDE_HEAD
-    sizes = [
-        size
-        for size in [_WIDE_HEAD_SIZE] * wide + SHORTLIST_SIZES
-        if lexicon and size.common * _VOCABULARY_OVER_COMMON <= len(run.target)
-    ]
-    for size in [*sizes, None]:
+    lexicon = run.path(LEXICON)
+    for size in [*(useful_sizes(lexicon) if lexicon else []), None]:
         graphs, shortlist = quantized.clone(), None
         if lexicon and size:
             shortlist = build_shortlist(lexicon, size, run.spec.banned_ids)
-            shared = shortlist.common if wide else None
-            restrict_output(graphs.encoder.graph, graphs.step.graph, shared, *fit_rest(run, model, shortlist))
+            rest = fit_rest(run, model, shortlist)
+            restrict_output(graphs.encoder.graph, graphs.step.graph, shortlist.common, *rest)
         for graph in graphs:
             tidy(graph)
         write_graphs(folder, graphs, INT8_GRAPHS, INT8_WEIGHTS, {})

@@ -15,8 +15,21 @@ from s2s_export.runtime.options import DEFAULT_OPTIONS
 from s2s_export.runtime.shortlist import Shortlist
 from s2s_export.text.tokenizers import END, PAD
 
+_SIZES = [
+    ShortlistSize(common=384, per_token=12),  # lines share a common column, at a quarter of the cost
+    ShortlistSize(common=128, per_token=40),
+    ShortlistSize(common=256, per_token=80),
+]
+_VOCABULARY_OVER_COMMON = 8  # a smaller vocabulary is as quick to score whole
 _MOST_FITTED_LINES = 500
 _RIDGE = 0.05
+
+
+def useful_sizes(lexicon: Path) -> list[ShortlistSize]:
+    """The fastest first. A lexicon that was rebuilt from a bundle has counts only for its common tokens."""
+    counts = load_tensors(lexicon)["counts"]
+    most = min(len(counts) // _VOCABULARY_OVER_COMMON, int(counts.count_nonzero()))
+    return [size for size in _SIZES if size.common <= most]
 
 
 def build_shortlist(lexicon: Path, size: ShortlistSize, banned_ids: list[int]) -> Shortlist:

@@ -37,7 +37,7 @@ def export_single_file(run: Run, path: Path, options: DecodeOptions, overwrite: 
         "spec": run.spec,
         "source_tokens": run.source.tokens,
         "target_tokens": run.target.tokens,
-        "search": {"beam_size": options.beam_size, "length_penalty": options.length_penalty},
+        "search": {"beam_size": options.beam_size, "length_penalty": options.length_exponent},
     }
     whole.metadata_props.update(
         {key: msgspec.json.encode(value).decode() for key, value in described.items()}

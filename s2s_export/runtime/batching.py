@@ -20,16 +20,14 @@ class BatchLimits(NamedTuple):
 
 
 GPU_LIMITS = BatchLimits(lines=256, rows=2048, tokens=16384)
-USUAL_LINES, LINES_OF_A_WIDE_STATE = 32, 128
-"""A wide state comes with large weights, which a step reads once however many lines it has."""
 _FEWEST_ALIKE = 8
 _WORKERS_PER_STEP_UP, _MOST_STEPS_UP = 4, 4
 
 
-def cpu_limits(workers: int, lines: int = USUAL_LINES) -> BatchLimits:
+def cpu_limits(workers: int) -> BatchLimits:
     """A small batch stays in the cache. Many workers get larger ones, as they share one Python lock."""
     factor = min(math.ceil(workers / _WORKERS_PER_STEP_UP), _MOST_STEPS_UP)
-    return BatchLimits(lines=lines * factor, rows=160 * factor, tokens=2048 * factor, shortest=0.8)
+    return BatchLimits(lines=96 * factor, rows=160 * factor, tokens=2048 * factor, shortest=0.8)
 
 
 def pad(sequences: Sequence[Sequence[int] | Ids]) -> tuple[Ids, Ids]:

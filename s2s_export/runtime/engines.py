@@ -10,7 +10,7 @@ from s2s_export.bundle.manifest import FP16_GRAPHS, ONNX_GRAPHS, WEIGHTS, Format
 from s2s_export.errors import BundleError, DeviceError, needs_extra
 from s2s_export.runtime import forks
 from s2s_export.runtime.backend import token_counts
-from s2s_export.runtime.batching import GPU_LIMITS, LINES_OF_A_WIDE_STATE, USUAL_LINES
+from s2s_export.runtime.batching import GPU_LIMITS
 from s2s_export.runtime.cuda import driver
 from s2s_export.runtime.devices import parse_gpu
 from s2s_export.runtime.pipeline import Pipeline
@@ -56,9 +56,7 @@ def _onnx_on_cpu(bundle: Bundle, exact: bool, threads: int | None) -> Engine:
     from s2s_export.runtime.onnx_backend import open_onnx
 
     int8 = not exact and bundle.manifest.runs_int8
-    backend = open_onnx(bundle, int8, threads)
-    workers = Workers(threads, cpu_lines=LINES_OF_A_WIDE_STATE if backend.has_wide_state else USUAL_LINES)
-    return Engine(Pipeline(bundle, backend, workers), "cpu", not int8)
+    return Engine(Pipeline(bundle, open_onnx(bundle, int8, threads), Workers(threads)), "cpu", not int8)
 
 
 def _onnx_on_gpu(bundle: Bundle, index: int, exact: bool) -> Engine:

@@ -39,10 +39,6 @@ class OnnxBackend(GraphBackend):
         self._encoder, self._step, self._shortlist, self._searches = encoder, step, shortlist, searches
         self._lone_encoder = lone_encoder or encoder
 
-    @property
-    def has_wide_state(self) -> bool:
-        return any(fed.name == "state" and fed.shape[2] >= WIDE_STATE for fed in self._step.get_inputs())
-
     def run_encoder(self, source: Ids, lengths: Ids) -> tuple[Floats, Memory]:
         feeds = {"source": source, "lengths": lengths}
         if self._shortlist is not None:

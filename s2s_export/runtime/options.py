@@ -62,9 +62,13 @@ class DecodeOptions:
         return copy
 
     def for_model(self, spec: ModelSpec) -> "DecodeOptions":
-        """With the model's own choices wherever these make none."""
-        own = {"length_penalty": spec.length_penalty, "stop_early": spec.stop_early}
-        return self.changed({name: value for name, value in own.items() if getattr(self, name) is None})
+        """With the model's own choices, where they are unusual and these make none."""
+        own: dict[str, Any] = {}
+        if self.length_penalty is None and spec.length_penalty != USUAL_LENGTH_PENALTY:
+            own["length_penalty"] = spec.length_penalty
+        if self.stop_early is None and spec.stop_early:
+            own["stop_early"] = True
+        return self.changed(own)
 
     @property
     def length_exponent(self) -> float:

@@ -10,7 +10,7 @@ from s2s_export.export.passes.int8 import quantize_weight
 
 
 def restrict_output(
-    encoder: ir.Graph, step: ir.Graph, shared: np.ndarray | None, rest_weight: np.ndarray, rest_bias: float
+    encoder: ir.Graph, step: ir.Graph, shared: np.ndarray, rest_weight: np.ndarray, rest_bias: float
 ) -> None:
     """The encoder picks each line's columns once, and they travel to the step as part of its memory.
 
@@ -37,7 +37,7 @@ def restrict_output(
     encoder.inputs.append(shortlist)
     with_rest = editor.op("Pad", shortlist, [0, 0, 0, 1], np.int64(len(bias) - 1))
     row = editor.op("Unsqueeze", with_rest, [1])
-    own = with_rest if shared is None else editor.op("Slice", with_rest, [len(shared)], [sys.maxsize], [1])
+    own = editor.op("Slice", with_rest, [len(shared)], [sys.maxsize], [1])
     columns = editor.op("Transpose", editor.op("Gather", weight.T, own), perm=[0, 2, 1])
     picked = {
         "output_ids": (with_rest, np.int64, []),
@@ -54,11 +54,8 @@ def restrict_output(
 
     editor = Editor(step)
     ids, weights, weight_scales, biases = step.inputs[-len(picked) :]
-    sums = editor.op("MatMulInteger", product.inputs[0], weights)
-    if shared is not None:
-        sums = editor.op(
-            "Concat", editor.op("MatMulInteger", product.inputs[0], weight[:, shared]), sums, axis=2
-        )
+    parts = (editor.op("MatMulInteger", product.inputs[0], each) for each in (weight[:, shared], weights))
+    sums = editor.op("Concat", *parts, axis=2)
     logits = editor.op(
         "Add", editor.op("Mul", editor.op("Cast", sums, to=ir.DataType.FLOAT), weight_scales), biases
     )
