@@ -89,13 +89,15 @@ def open_onnx(bundle: Bundle, int8: bool, threads: int | None) -> OnnxBackend:
     shortlisted = int8 and bundle.manifest.int8 is not None and bundle.manifest.int8.shortlist is not None
     shortlist = Shortlist.load(bundle.path(SHORTLIST)) if shortlisted else None
     searches = {
-        beam_size: open_session(bundle.path(name), pool, spin=True)
+        beam_size: open_session(bundle.path(name), pool, spin=True, arena=False)
         for beam_size, name in SEARCH_GRAPHS.items()
         if int8 and name in bundle.manifest.files
     }
     paths = [bundle.path(name) for name in (INT8_GRAPHS if int8 else ONNX_GRAPHS)]
     # Batches already have a core each, and lose time to a pool. Only int8 is small enough to open twice.
     apart = bool(searches) and pool > 1
-    encoder, step = (open_session(path, 1 if apart else pool) for path in paths)
+    # Small buffers are quicker from malloc than from an arena that workers share. Large ones are not.
+    encoder = open_session(paths[0], 1 if apart else pool)
+    step = open_session(paths[1], 1 if apart else pool, arena=not shortlisted)
     lone_encoder = open_session(paths[0], pool, spin=True) if apart else None
     return OnnxBackend(encoder, step, token_counts(bundle), shortlist, searches, lone_encoder)

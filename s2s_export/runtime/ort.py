@@ -32,6 +32,7 @@ def open_session(
     threads: int = 1,
     accelerator: tuple[str, dict[str, int]] | None = None,
     spin: bool = False,
+    arena: bool = True,
 ) -> Session:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -39,6 +40,7 @@ def open_session(
     # A pool that spins between products is quicker, but takes cores from other sessions and workers.
     options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.enable_cpu_mem_arena = options.enable_mem_pattern = arena
     providers: list[Any] = ["CPUExecutionProvider"]
     if accelerator is not None:
         providers.insert(0, accelerator)
