@@ -11,7 +11,7 @@ from s2s_export.export.passes.editing import Editor, constant_input, input_of, r
 from s2s_export.export.passes.int8 import Ranges, quantize_weight
 
 SMALLEST_SIZE = 128
-"""A smaller layer gains too little to be worth its rounding."""
+"""The smallest size at which it has been timed. A smaller layer stays fp32."""
 
 _OPERATOR = "com.microsoft.DynamicQuantizeLSTM"
 _PINS = np.array([-1, 1, -1, 1], np.float32)  # four, to keep the products' widths a multiple of 16
