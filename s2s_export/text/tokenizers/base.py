@@ -42,7 +42,8 @@ class TokenizerConfig(Struct, frozen=True, forbid_unknown_fields=True):
     def clean(self, text: str) -> str:
         """With a Unicode form, no-break and wide spaces become plain ones. Without, they stay as written."""
         if self.unicode_form == "none":
-            return _BREAKING_SPACES.sub(" ", text).strip()
+            plain = text.isprintable() and "  " not in text  # far quicker to tell than to substitute
+            return (text if plain else _BREAKING_SPACES.sub(" ", text)).strip()
         return " ".join(unicodedata.normalize(self.unicode_form, text).split())
 
     def fold_case(self, text: str) -> str:
@@ -110,9 +111,9 @@ class Tokenizer(ABC):
             line = "".join(character for character in line if not self._is_noise(character))
         if self.config.unicode_form == "none" and not line.isascii():
             # As written, unless that costs characters which its usual spelling would not.
-            line = min(
-                line, " ".join(unicodedata.normalize("NFC", line).split()), key=self._unknown_characters
-            )
+            usual = " ".join(unicodedata.normalize("NFC", line).split())
+            if usual != line:
+                line = min(line, usual, key=self._unknown_characters)
         return self.config.clean(line)
 
     def _unknown_characters(self, line: str) -> int:

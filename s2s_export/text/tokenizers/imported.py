@@ -44,7 +44,7 @@ class ImportedTokenizer(WordTokenizer):
 
     def _ids(self, lines: list[str], threads: int) -> list[list[int]]:
         id_of, fold_case = self._id_of.get, self.config.fold_case
-        split = (self._units.split(fold_case(self._prepared(line))) for line in lines)
+        split = self._units.split_all([fold_case(self._prepared(line)) for line in lines], threads)
         return [[id_of(token, UNKNOWN) for token in tokens] for tokens in split]
 
     def _typed_words(self, line: str) -> list[str]:

@@ -10,6 +10,7 @@ import msgspec
 import sentencepiece
 
 from s2s_export.errors import needs_extra
+from s2s_export.text.tokenizers.pieces import encode_lines
 
 SPACE_MARK, JOINER, CONTINUED = "\u2581", "\uffed", "@@"
 
@@ -40,6 +41,9 @@ class Words:
     def split(self, line: str) -> list[str]:
         return [word for word in line.split(" ") if word]
 
+    def split_all(self, lines: list[str], threads: int) -> list[list[str]]:
+        return [self.split(line) for line in lines]
+
     def join(self, tokens: list[str]) -> str:
         return " ".join(tokens)
 
@@ -69,8 +73,10 @@ class Pieces(Subwords):
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=scheme.model)
 
     def split(self, line: str) -> list[str]:
-        pieces: list[str] = self._processor.encode_as_pieces(line)
-        return pieces
+        return self.split_all([line], 1)[0]
+
+    def split_all(self, lines: list[str], threads: int) -> list[list[str]]:
+        return encode_lines(self._processor, lines, threads, str)
 
     def join(self, tokens: list[str]) -> str:
         text: str = self._processor.decode_pieces(tokens)
