@@ -1,6 +1,6 @@
 """Reading hypotheses back from a search. Only the winners are read, so no step has to copy prefixes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -46,11 +46,17 @@ class History(NamedTuple):
         ]
         return cls(Candidates._make(parts), np.concatenate(origins, axis=None).tolist())
 
-    def trace(self, ending: Ending) -> Hypothesis:
+    def trace(self, endings: Sequence[Ending]) -> Iterator[Hypothesis]:
         (log_probs, tokens, attention), origins = self
-        count, choices = tokens.shape[-1], [ending.choice]
-        for _ in range(ending.length - 1):
-            choices.append(origins[choices[-1] // count])
-        path = np.array(choices[::-1])
-        weights = () if attention is None else attention.reshape(-1, attention.shape[-1])[path // count]
-        return Hypothesis(tokens.take(path).tolist(), log_probs.take(path).tolist(), ending.score, weights)
+        count, choices = tokens.shape[-1], []
+        for *_, length, choice in reversed(endings):
+            for _ in range(length):
+                choices.append(choice)
+                choice = origins[choice // count]
+        paths = np.array(choices[::-1], np.int64)  # one after another, so that NumPy is called once for all
+        ids, values = tokens.take(paths).tolist(), log_probs.take(paths).tolist()
+        weights = () if attention is None else attention.reshape(-1, attention.shape[-1])[paths // count]
+        start = 0
+        for ending in endings:
+            own = slice(start, start := start + ending.length)
+            yield Hypothesis(ids[own], values[own], ending.score, weights[own])

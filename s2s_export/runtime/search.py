@@ -23,7 +23,9 @@ def search(
         history = History.join(steps, origins)
     else:
         history, endings = _read_trail(trail, options)
-    return [[history.trace(end) for end in sorted(ends, reverse=True)[: options.n_best]] for ends in endings]
+    best = [sorted(ends, reverse=True)[: options.n_best] for ends in endings]
+    hypotheses = history.trace([end for ends in best for end in ends])
+    return [[next(hypotheses) for _ in ends] for ends in best]
 
 
 def search_greedily(
@@ -33,7 +35,8 @@ def search_greedily(
     for steps, origins, _ in _run_steps(backend.encode(*pad([source]), options), [cap], options):
         history = History.join(steps, origins)
         if is_live(total := history.candidates.log_probs.sum().item()):
-            yield history.trace(Ending(False, options.score(total, len(steps)), len(steps), len(steps) - 1))
+            length = len(steps)
+            yield from history.trace([Ending(False, options.score(total, length), length, length - 1)])
 
 
 def _run_steps(
