@@ -45,7 +45,7 @@ class Toolkit:
             return [found["text"] for found in self.ask(lines, cap, beam=beam, batch=batch, threads=threads)]
 
         cores = usable_cores()
-        choices = [(1, 1), (1, cores)] if single else [(batch, cores) for batch in (32, 64, 128, 256)]
+        choices = [(1, 1), (1, cores)] if single else [(batch, cores) for batch in (32, 64, 128, 256, 512)]
         return {
             f"{self.name}: {threads} threads, batch {batch}": partial(translate, batch, threads)
             for batch, threads in choices

@@ -56,7 +56,7 @@ def race(
             }
             for job in (job for job in jobs if job.single == single):
                 if (beam_size, single) not in chosen:
-                    chosen[beam_size, single] = fastest(settings, job.sources[:400])
+                    chosen[beam_size, single] = fastest(settings, job.sources)
                 best, options = chosen[beam_size, single], DecodeOptions(beam_size=beam_size)
                 engines = {
                     name: ours(translator, options, single) for name, translator in translators.items()

@@ -31,14 +31,13 @@ def rates_in_turns(work: dict[str, Callable[[], object]], items: int, rounds: in
 
 
 def fastest(settings: dict[str, Callable[[list[str]], object]], lines: list[str]) -> str:
-    """A short heat for all settings, then a final on all lines for the best three."""
-    for sample, kept in [(lines[::4], 3), (lines, 1)]:
+    """A heat for all settings, then a final for the best three. A sample would mislead on the batch size."""
+    for kept, rounds in [(3, 1), (1, 2)]:
         if len(settings) > kept:
             for translate in settings.values():
                 translate(lines[:1])
-            rates = rates_in_turns(
-                {name: partial(go, sample) for name, go in settings.items()}, len(sample), 1
-            )
+            work = {name: partial(go, lines) for name, go in settings.items()}
+            rates = rates_in_turns(work, len(lines), rounds)
             settings = {name: settings[name] for name in sorted(rates, key=rates.__getitem__)[-kept:]}
     return next(iter(settings))
 
