@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from oracle import FakeModel, exhaustive_search, slow_beam_search
 from s2s_export import DecodeOptions
-from s2s_export.runtime.batching import plan_batches
+from s2s_export.runtime.batching import cpu_limits, plan_batches
 from s2s_export.runtime.beam import HELD, advance
 from s2s_export.runtime.ort import open_session
 from s2s_export.runtime.search import search
@@ -103,3 +103,16 @@ def test_batches_hold_each_line_with_tokens_once(lengths, beam_size, workers):
     ]
     assert sorted(order) == [line for line, length in enumerate(lengths) if length]
     assert [lengths[line] for line in order] == sorted(filter(None, lengths), reverse=True)
+
+
+@SEEDED
+@given(
+    st.lists(st.integers(1, 99), max_size=600), st.integers(1, 9), st.sampled_from([None, 50, 4000, 50_000])
+)
+def test_a_batch_keeps_to_its_limits(lengths, beam_size, logits):
+    limits = cpu_limits(2, logits)
+    assert limits.rows == {None: 160, 50: 480, 4000: 480, 50_000: 160}[logits]
+    for batch in plan_batches(lengths, DecodeOptions(beam_size=beam_size), 2, limits):
+        real, longest = sum(lengths[line] for line in batch), lengths[batch[0]]
+        assert 1 <= len(batch) <= min(limits.lines, limits.rows // beam_size)
+        assert len(batch) * longest <= min(limits.tokens, real + limits.padding * longest)

@@ -1,7 +1,9 @@
 """Lines of similar length, in batches that keep every worker busy."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -15,19 +17,24 @@ class BatchLimits(NamedTuple):
     lines: int
     rows: int
     tokens: int
-    shortest: float = 0
-    """A line under this share of its batch's longest starts another batch, which saves padding."""
+    padding: float = math.inf
+    """In lines as long as the longest. More padding than this costs more than another batch's steps."""
 
 
 GPU_LIMITS = BatchLimits(lines=256, rows=2048, tokens=16384)
-_FEWEST_ALIKE = 8
+_FEWEST_SHARED_LINES = 32
+_MOST_LOGITS = 1 << 21
 _WORKERS_PER_STEP_UP, _MOST_STEPS_UP = 4, 4
 
 
-def cpu_limits(workers: int) -> BatchLimits:
-    """A small batch stays in the cache. Many workers get larger ones, as they share one Python lock."""
+def cpu_limits(workers: int, logits: int | None = None) -> BatchLimits:
+    """A small batch stays in the cache. Many workers get larger ones, as they share one Python lock.
+
+    A step that makes all `logits` for each row in fp32 outgrows the cache anyway, and gains from more rows.
+    """
     factor = min(math.ceil(workers / _WORKERS_PER_STEP_UP), _MOST_STEPS_UP)
-    return BatchLimits(lines=96 * factor, rows=160 * factor, tokens=2048 * factor, shortest=0.8)
+    rows = max(160 * factor, min(480, _MOST_LOGITS // logits) if logits else 0)
+    return BatchLimits(lines=96 * factor, rows=rows, tokens=2048 * factor, padding=6)
 
 
 def pad(sequences: Sequence[Sequence[int] | Ids]) -> tuple[Ids, Ids]:
@@ -42,7 +49,7 @@ def pad(sequences: Sequence[Sequence[int] | Ids]) -> tuple[Ids, Ids]:
 def plan_batches(
     lengths: Sequence[int], options: DecodeOptions, workers: int, limits: BatchLimits | None = None
 ) -> list[list[int]]:
-    """The indices of all lines that have tokens. The longest come first, so that workers end together."""
+    """The indices of all lines that have tokens. Batches get lighter, so that workers end together."""
     order = sorted((i for i, length in enumerate(lengths) if length), key=lengths.__getitem__, reverse=True)
     limits = limits or cpu_limits(workers)
     most = min(limits.lines, limits.rows // options.beam_size, math.ceil(len(order) / workers))
@@ -50,9 +57,10 @@ def plan_batches(
     while start < len(order):
         size, longest = options.batch_size, lengths[order[start]]
         if not size:
-            fitting = max(1, min(most, limits.tokens // longest))
-            alike = sum(lengths[line] >= limits.shortest * longest for line in order[start : start + fitting])
-            size = min(fitting, max(alike, _FEWEST_ALIKE))
+            share = max(math.ceil((len(order) - start) / workers), _FEWEST_SHARED_LINES)
+            fitting = order[start : start + max(1, min(most, share, limits.tokens // longest))]
+            paddings = accumulate(longest - lengths[line] for line in fitting)
+            size = bisect_right(list(paddings), limits.padding * longest)
         batches.append(order[start : start + size])
         start += size
     return batches

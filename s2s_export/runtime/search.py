@@ -50,7 +50,7 @@ def _run_steps(
     hold = holding_pattern(options.beam_size)
     endings: list[list[Ending]] = [[] for _ in caps]
     steps, origins, earlier_candidates = [], [rows], 0
-    lowest_cap = min(caps)
+    lowest_cap, wide = min(caps), options.beam_size > 1
 
     while True:
         steps.append(candidates := decoding.step(tokens, parents, options.beam_size))
@@ -59,28 +59,35 @@ def _run_steps(
         yield steps, origins, endings  # the endings of this step are added on the way to the next
 
         length = len(steps)
-        stops = tokens == END
+        stops, live = tokens == END, is_live(scores)
         if length >= lowest_cap:
             stops |= np.array([[caps[line] <= length] for line in lines])
         if np.count_nonzero(stops):
-            for place in (stops & is_live(scores)).ravel().nonzero()[0].tolist():
+            for place in (stops & live).ravel().nonzero()[0].tolist():
                 row, rank = divmod(place, stops.shape[1])
                 found = tokens.item(place), scores.item(place), earlier_candidates + choices.item(place)
                 endings[lines[row]].append(_ending(*found, length, options))
                 if _settles(rank, len(endings[lines[row]]), options):
                     stops[row] = True
-            scores = hold_stopped(np, scores, stops)
-            going = is_live(scores).any(axis=1).tolist()
-            if not any(going):
+            live &= ~stops
+            if wide:
+                scores = hold_stopped(np, scores, stops)
+            ended = np.flatnonzero(~(live.any(axis=1) if wide else live)).tolist()
+            if len(ended) == len(lines):
                 return
-            if not all(going):
-                kept, holes, movers = _fill_holes(going)
-                decoding.shrink(len(kept), holes, movers)
-                lines, rows, picked = [lines[row] for row in kept], rows[: len(kept)], np.array(kept)
-                choices, tokens, scores = choices[picked], tokens[picked], scores[picked]
+            if ended:
+                size, holes, movers = _fill_holes(len(lines), ended)
+                decoding.shrink(size, holes, movers)
+                kept, rows = np.arange(size), rows[:size]
+                for hole, mover in zip(holes, movers, strict=True):
+                    kept[hole], lines[hole] = mover, lines[mover]
+                del lines[size:]
+                choices, tokens, scores, live = (
+                    each.take(kept, 0) for each in (choices, tokens, scores, live)
+                )
         parents = choices // candidates.tokens.shape[2]
-        if options.beam_size > 1:  # places that are not live share one parent, which spares a backend work
-            parents[~is_live(scores)] = parents[0, 0]
+        if wide:  # places that are not live share one parent, which spares a backend work
+            parents[~live] = parents[0, 0]
         origins.append(choices + earlier_candidates)
         earlier_candidates += candidates.tokens.size
 
@@ -112,11 +119,7 @@ def _ending(token: int, total: float, choice: int, length: int, options: DecodeO
     return Ending(token == END, options.score(total, length), length, choice)
 
 
-def _fill_holes(going: list[bool]) -> tuple[list[int], list[int], list[int]]:
-    """The rows that go on, once the last of them (the movers) have taken the places of ended ones."""
-    kept = list(range(sum(going)))
-    holes = [row for row in kept if not going[row]]
-    movers = [row for row in range(len(kept), len(going)) if going[row]]
-    for hole, mover in zip(holes, movers, strict=True):
-        kept[hole] = mover
-    return kept, holes, movers
+def _fill_holes(lines: int, ended: list[int]) -> tuple[int, list[int], list[int]]:
+    """How many lines go on, the ended ones' places among those, and the last lines, which take them."""
+    size = lines - len(ended)
+    return size, [row for row in ended if row < size], sorted({*range(size, lines)}.difference(ended))

@@ -9,6 +9,7 @@ from s2s_export.runtime.backend import Ids
 from s2s_export.text.tokenizers import PAD
 
 _LAST = np.iinfo(np.int32).max
+_VECTOR = 16
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,9 @@ class Shortlist:
         likely[likely == PAD] = _LAST
         likely.sort(axis=1)
         likely = likely[:, : np.count_nonzero(likely.min(axis=0) != _LAST)]
-        targets = np.empty((len(source), len(self.common) + likely.shape[1]), np.int64)
-        targets[:, : len(self.common)] = self.common
-        targets[:, len(self.common) :] = np.where(likely == _LAST, PAD, likely)
+        common, own = len(self.common), likely.shape[1]
+        # With the column that the graph adds, whole vectors: a ragged end slows the product by a third.
+        targets = np.full((len(source), common + (own | _VECTOR - 1)), PAD, np.int64)
+        targets[:, :common] = self.common
+        targets[:, common : common + own] = np.where(likely == _LAST, PAD, likely)
         return targets

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from s2s_export.errors import OutOfMemoryError
-from s2s_export.runtime.batching import BatchLimits, plan_batches
+from s2s_export.runtime.batching import BatchLimits, cpu_limits, plan_batches
 from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.options import DecodeOptions
 
@@ -24,6 +24,8 @@ class Workers:
     """None suits a CPU."""
     call: Callable[[Callable[[], Any]], Any] = operator.call
     """Does a batch's work, on the backend's own thread if it has one."""
+    logits: int | None = None
+    """How many a CPU's step makes for each row in fp32, if it does."""
 
     def count(self, lines: int) -> int:
         return 1 if lines <= 1 else self.threads or usable_cores()
@@ -31,7 +33,7 @@ class Workers:
     def run(self, work: Work[T], lengths: Sequence[int], options: DecodeOptions) -> dict[int, T]:
         """Each result by its line's index. A line of length 0 has none."""
         count = self.count(len(lengths))
-        batches = plan_batches(lengths, options, count, self.limits)
+        batches = plan_batches(lengths, options, count, self.limits or cpu_limits(count, self.logits))
         if count == 1 or len(batches) <= 1:
             found = [self._halving(work, batch) for batch in batches]
         else:
