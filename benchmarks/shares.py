@@ -62,7 +62,7 @@ def shares(translator: Translator, lines: list[str]) -> None:
         return results
 
     for part, session in [
-        ("encoder", backend._encoder),
+        ("encoder", backend._encoder(1)),
         *(("step", s) for s in [backend._step, *backend._searches.values()]),
     ]:
         session.run = partial(timed, part, session.run)

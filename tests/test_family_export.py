@@ -6,8 +6,9 @@ import pytest
 from cuda_kernels import assert_fit_for_cuda
 from family import name, pairwise_models
 from s2s_export import DecodeOptions, Translator
-from s2s_export.bundle.manifest import ALLOWED_COST
-from s2s_export.export.passes import fused_lstm, scan, values
+from s2s_export.bundle.manifest import ALLOWED_COST, CPU_GRAPHS
+from s2s_export.export import cpu_form
+from s2s_export.export.passes import fused_lstm, scan, top_k, values
 from s2s_export.model.run import Run
 from s2s_export.runtime import onnx_backend
 from s2s_export.runtime.cuda import provider
@@ -37,6 +38,9 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
     )  # keeps the int8 graphs of a barely trained model
     monkeypatch.setitem(ALLOWED_COST, "bleu", 100)
     monkeypatch.setattr(fused_lstm, "SMALLEST_SIZE", 1)
+    monkeypatch.setattr(cpu_form, "SMALLEST_SAVING", 1)
+    monkeypatch.setattr(top_k, "SMALLEST_VOCABULARY", 1)
+    monkeypatch.setattr(onnx_backend, "FEWEST_LINES_FOR_A_SCAN", 2)
     if keys["attention"] in ("none", "additive") or keys["cell"] == "gru":
         monkeypatch.setattr(scan, "SMALLEST_SIZE", 1)
     if keys["encoder_layers"] < 3:
@@ -51,6 +55,7 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
         "train", "--pairs", pairs, "--recipe", "none", *settings, "--out", run, "--export", bundle
     )
     assert status == 0, errors
+    assert all((bundle / name).exists() for name in CPU_GRAPHS)
 
     opened, sources = Run.open(run), [[4, 5], [6, 7, 8, 9, 10, 11, 4], [5]]
     eager, options = opened.pipeline(opened.best_model()).backend, DecodeOptions(beam_size=3)

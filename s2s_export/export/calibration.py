@@ -46,7 +46,7 @@ class _WatchedSession:
 def calibrate(graphs: Graphs, run: Run, lines: list[str]) -> list[Ranges]:
     """The encoder's ranges, then the step's."""
     encoder, step = map(_WatchedSession, graphs)
-    backend = OnnxBackend(encoder, step, token_counts(run))
+    backend = OnnxBackend(lambda _: encoder, step, token_counts(run))
     sample = lines[:: -(-len(lines) // _MOST_LINES)]
     Pipeline(run, backend).translate(sample, DecodeOptions(beam_size=1))
     return [encoder.ranges, step.ranges]

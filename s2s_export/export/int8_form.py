@@ -15,8 +15,9 @@ from s2s_export.export.onnx_files import write_graphs
 from s2s_export.export.onnx_graphs import Graphs
 from s2s_export.export.passes.editing import fold_constants, tidy
 from s2s_export.export.passes.fused_lstm import quantize_lstms
-from s2s_export.export.passes.int8 import quantize
-from s2s_export.export.passes.scan import spell_out_recurrence
+from s2s_export.export.passes.int8 import join_summed_products, quantize
+from s2s_export.export.passes.keys import store_keys_by_position
+from s2s_export.export.passes.scan import spell_out_large_layers
 from s2s_export.export.passes.shortlist import restrict_output
 from s2s_export.export.passes.tables import look_up_products
 from s2s_export.export.search_loop import search_graph
@@ -38,7 +39,7 @@ def write_int8_form(folder: Path, exact: Graphs, run: Run, model: Seq2Seq, gate:
             restrict_output(graphs.encoder.graph, graphs.step.graph, shortlist.common, *rest)
         for graph in graphs:
             tidy(graph)
-        write_graphs(folder, graphs, INT8_GRAPHS, INT8_WEIGHTS, {})
+        write_graphs(folder, graphs.named(INT8_GRAPHS), INT8_WEIGHTS, {})
         form = gate.measure(INT8_GRAPHS, shortlist, size)
         if form.is_cheap:
             if shortlist is not None:
@@ -52,21 +53,26 @@ def write_int8_form(folder: Path, exact: Graphs, run: Run, model: Seq2Seq, gate:
 
 
 def _add_searches(folder: Path, graphs: Graphs, run: Run, allowed: int) -> None:
-    searches = [search_graph(graphs.step, size, allowed, run.spec.copies_unknown) for size in SEARCH_GRAPHS]
-    write_graphs(folder, [*graphs, *searches], [*INT8_GRAPHS, *SEARCH_GRAPHS.values()], INT8_WEIGHTS, {})
+    searches = {
+        name: search_graph(graphs.step, size, allowed, run.spec.copies_unknown)
+        for size, name in SEARCH_GRAPHS.items()
+    }
+    write_graphs(folder, graphs.named(INT8_GRAPHS) | searches, INT8_WEIGHTS, {})
 
 
 def _quantized(exact: Graphs, run: Run, lines: list[str]) -> Graphs:
     graphs = exact.projected(head_offset=None)  # a shortlist cuts the output layer down instead
+    store_keys_by_position(graphs.encoder.graph, graphs.step.graph)
     for model in graphs:
-        fold_constants(model)
-        spell_out_recurrence(model.graph)
+        spell_out_large_layers(model.graph)
         tidy(model)
+        fold_constants(model)
         look_up_products(model.graph)
         tidy(model)
         fold_constants(model)
     for model, ranges in zip(graphs, calibrate(graphs, run, lines), strict=True):
         quantize_lstms(model.graph, ranges)
+        join_summed_products(model.graph, ranges)
         quantize(model, ranges)
         tidy(model)
     return graphs

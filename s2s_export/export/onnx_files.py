@@ -1,7 +1,6 @@
 """ONNX graphs on disk, with their large tensors in one safetensors file that they point into."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import onnx_ir as ir
@@ -15,14 +14,10 @@ _HEADER_SIZE_BYTES = 8
 
 
 def write_graphs(
-    folder: Path,
-    models: Sequence[ir.Model],
-    names: Sequence[str],
-    weights: str,
-    known: dict[str, torch.Tensor],
+    folder: Path, graphs: dict[str, ir.Model], weights: str, known: dict[str, torch.Tensor]
 ) -> None:
-    """The file `weights` holds all of `known`, by name, and whatever else the graphs need."""
-    models = [model.clone() for model in models]
+    """`graphs` are by file name. The file `weights` holds all of `known`, and whatever else they need."""
+    models = [model.clone() for model in graphs.values()]
     tensors = dict(known)
     uses = []
     for model in models:
@@ -48,7 +43,7 @@ def write_graphs(
         value.const_value = ir.ExternalTensor(
             weights, *spans[key], value.dtype, shape=shape, name=str(value.name)
         )
-    for model, name in zip(models, names, strict=False):
+    for model, name in zip(models, graphs, strict=True):
         tidy(model)
         (folder / name).write_bytes(ir.to_proto(model).SerializeToString())
 

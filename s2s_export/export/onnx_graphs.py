@@ -29,6 +29,9 @@ class Graphs(NamedTuple):
     def clone(self) -> "Graphs":
         return Graphs(self.encoder.clone(), self.step.clone())
 
+    def named(self, files: tuple[str, str]) -> dict[str, ir.Model]:
+        return dict(zip(files, self, strict=True))
+
     def projected(self, head_offset: int | None) -> "Graphs":
         """A copy with a wide context's products moved to the values, and a wide state's to its parents."""
         graphs = self.clone()

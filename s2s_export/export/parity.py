@@ -8,20 +8,23 @@ import numpy as np
 import torch
 
 from s2s_export.bundle.folder import Bundle
-from s2s_export.bundle.manifest import Format
+from s2s_export.bundle.manifest import CPU_GRAPHS, Format
 from s2s_export.errors import InputError, ParityError
 from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import Backend, Candidates, Decoding, Ids
 from s2s_export.runtime.batching import pad, plan_batches
 from s2s_export.runtime.hypotheses import Hypothesis
+from s2s_export.runtime.onnx_backend import open_exact
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.translator import Translator
+from s2s_export.runtime.workers import Workers
 from s2s_export.text.tokenizers import END
 
 TOLERANCE = 1e-4
 _SAMPLE_LINES = 100
+_APPROXIMATE = "onnx int8"
 
 
 class Parity(NamedTuple):
@@ -51,33 +54,29 @@ def check_parity(
     model = run.best_model()
     reference = run.pipeline(model)
     sources = sample_sources(run, reference, lines)
-    translators = {
-        str(name): Translator(bundle.folder, device=device, exact=True, backend=name)
+    pipelines = {
+        str(name): Translator(bundle.folder, device=device, exact=True, backend=name).pipeline
         for name in formats or bundle.manifest.formats
     }
-    if "onnx" in translators and bundle.manifest.runs_int8:
-        translators["onnx int8"] = Translator(bundle.folder, device="cpu")
+    if "onnx" in pipelines and bundle.manifest.files.keys() & CPU_GRAPHS and device == "cpu":
+        pipelines["onnx plain"] = Pipeline(bundle, open_exact(bundle, None, plain=True), Workers(None))
+    if "onnx" in pipelines and bundle.manifest.runs_int8:
+        pipelines[_APPROXIMATE] = Translator(bundle.folder, device="cpu").pipeline
     results = []
     for options in (DecodeOptions(beam_size=1), DEFAULT_OPTIONS):
         expected = [found[0] for found in reference.decode(sources, options)]
-        for name, translator in translators.items():
-            outputs = [found[0] for found in translator.pipeline.decode(sources, options)]
+        for name, pipeline in pipelines.items():
+            exact = name != _APPROXIMATE
+            outputs = [found[0] for found in pipeline.decode(sources, options)]
             differing = [s for s, a, b in zip(sources, outputs, expected, strict=True) if a.ids != b.ids]
             differences = _forced_differences(model, sources, outputs)
-            if translator.exact:
+            if exact:
                 # Only a tie excuses another output: every candidate on the way must be within tolerance.
-                lockstep = _Lockstep(translator.pipeline.backend, reference.backend, differences)
+                lockstep = _Lockstep(pipeline.backend, reference.backend, differences)
                 replace(reference, backend=lockstep).decode(differing, options)
             identical = 1 - len(differing) / len(sources)
             results.append(
-                Parity(
-                    name,
-                    options.beam_size,
-                    len(sources),
-                    float(np.max(differences)),
-                    identical,
-                    translator.exact,
-                )
+                Parity(name, options.beam_size, len(sources), float(np.max(differences)), identical, exact)
             )
     return results
 

@@ -19,6 +19,7 @@ from s2s_export.bundle.manifest import (
     Manifest,
 )
 from s2s_export.bundle.stored import checksums_of
+from s2s_export.export.cpu_form import cpu_graphs
 from s2s_export.export.gate import Gate
 from s2s_export.export.int8_form import write_int8_form
 from s2s_export.export.onnx_files import write_graphs
@@ -73,14 +74,13 @@ def _write_onnx(
 ) -> tuple[FastForm | None, FastForm | None]:
     """Returns the measurements of the int8 and the fp16 form."""
     projected = traced.projected(head_offset=model.config.decoder_size)
-    exact = projected.with_distribution()
+    plain = projected.with_distribution()
+    exact = plain.named(ONNX_GRAPHS) | cpu_graphs(plain)
     if not run.validation():
         log.warning("The run has no validation pairs to measure a fast form on, so the bundle runs exact.")
-        write_graphs(folder, exact, ONNX_GRAPHS, WEIGHTS, model.state_dict())
+        write_graphs(folder, exact, WEIGHTS, model.state_dict())
         return None, None
-    write_graphs(
-        folder, [*exact, *projected.in_fp16()], [*ONNX_GRAPHS, *FP16_GRAPHS], WEIGHTS, model.state_dict()
-    )
+    write_graphs(folder, exact | projected.in_fp16().named(FP16_GRAPHS), WEIGHTS, model.state_dict())
     gate = Gate(folder, run)
     fp16 = gate.measure(FP16_GRAPHS)
     if not fp16.is_cheap:

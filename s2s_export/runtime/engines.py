@@ -53,10 +53,12 @@ def _open(bundle: Bundle, backend: Format, device: str, exact: bool, threads: in
 
 
 def _onnx_on_cpu(bundle: Bundle, exact: bool, threads: int | None) -> Engine:
-    from s2s_export.runtime.onnx_backend import open_onnx
+    from s2s_export.runtime.onnx_backend import open_exact, open_int8
 
-    int8 = not exact and bundle.manifest.runs_int8
-    return Engine(Pipeline(bundle, open_onnx(bundle, int8, threads), Workers(threads)), "cpu", not int8)
+    if not exact and bundle.manifest.runs_int8:
+        return Engine(Pipeline(bundle, open_int8(bundle, threads), Workers(threads)), "cpu", False)
+    workers = Workers(threads, logits=len(bundle.target))
+    return Engine(Pipeline(bundle, open_exact(bundle, threads), workers), "cpu", True)
 
 
 def _onnx_on_gpu(bundle: Bundle, index: int, exact: bool) -> Engine:

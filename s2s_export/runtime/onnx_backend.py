@@ -1,11 +1,14 @@
 """The graphs on ONNX Runtime's CPU provider."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache
+from threading import Lock
 
 import numpy as np
 
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import (
+    CPU_GRAPHS,
     INT8_GRAPHS,
     INT8_WEIGHTS,
     ONNX_GRAPHS,
@@ -13,6 +16,7 @@ from s2s_export.bundle.manifest import (
     SHORTLIST,
     WEIGHTS,
 )
+from s2s_export.errors import BundleError
 from s2s_export.runtime.backend import EVERY_TOKEN, Candidates, Floats, Ids, TokenCounts, Trail, token_counts
 from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.graph_backend import GraphBackend, Memory
@@ -22,37 +26,35 @@ from s2s_export.runtime.shortlist import Shortlist
 WIDE_STATE = 1024
 """From this width, export moves a step's products with the state ahead of its reordering."""
 _LARGE_DECODER = 512
+FEWEST_LINES_FOR_A_SCAN = 8
 
 
 class OnnxBackend(GraphBackend):
     def __init__(
         self,
-        encoder: Session,
+        encoder: Callable[[int], Session],
         step: Session,
         counts: TokenCounts,
         shortlist: Shortlist | None = None,
         searches: Mapping[int, Session] = {},
-        lone_encoder: Session | None = None,
     ) -> None:
-        """`searches` are by beam size. They and `lone_encoder` serve a batch of one line."""
+        """`encoder` is by a batch's number of lines. `searches` are by beam size, and serve one line."""
         super().__init__(counts if shortlist is None else counts._replace(allowed=len(shortlist.common)))
         self._encoder, self._step, self._shortlist, self._searches = encoder, step, shortlist, searches
-        self._lone_encoder = lone_encoder or encoder
 
     def run_encoder(self, source: Ids, lengths: Ids) -> tuple[Floats, Memory]:
         feeds = {"source": source, "lengths": lengths}
         if self._shortlist is not None:
             feeds["shortlist"] = self._shortlist.for_lines(source)
-        encoder, names = self._lone_encoder if len(source) == 1 else self._encoder, self._encoder.output_names
-        memory = dict(zip(names, encoder.run(names, feeds), strict=True))
+        encoder = self._encoder(len(source))
+        memory = dict(zip(encoder.output_names, encoder.run(encoder.output_names, feeds), strict=True))
         return memory.pop("state"), memory
 
     def run_step(
         self, tokens: Ids, parents: Ids, count: int, state: Floats, memory: Memory, attention: bool
     ) -> tuple[Floats, Candidates]:
         if state.shape[2] >= WIDE_STATE:  # so that those products skip the rows that nothing continues
-            continued, parents = np.unique(parents, return_inverse=True)
-            state = state.reshape(-1, 1, state.shape[2]).take(continued, axis=0)
+            state, parents = _continued_rows(state.reshape(-1, 1, state.shape[2]), parents)
         unsorted = count == EVERY_TOKEN and "distribution" in self._step.output_names
         feeds = {
             "tokens": tokens,
@@ -81,23 +83,66 @@ class OnnxBackend(GraphBackend):
         return Trail(choices, tokens, sums, Candidates(*candidates))
 
 
-def open_onnx(bundle: Bundle, int8: bool, threads: int | None) -> OnnxBackend:
-    bundle.path(INT8_WEIGHTS if int8 else WEIGHTS)  # checked here, read by ONNX Runtime
-    # A small model's products do not repay sharing out: its threads each take a batch instead.
-    large = bundle.spec.architecture["decoder_size"] >= _LARGE_DECODER
-    pool = (threads or usable_cores()) if large else 1
-    shortlisted = int8 and bundle.manifest.int8 is not None and bundle.manifest.int8.shortlist is not None
+def _continued_rows(state: Floats, parents: Ids) -> tuple[Floats, Ids]:
+    """As np.unique would give them, in a fraction of its time."""
+    continued = np.bincount(parents.ravel()).nonzero()[0]
+    if len(continued) == len(state):
+        return state, parents
+    return state.take(continued, axis=0), continued.searchsorted(parents)
+
+
+def open_int8(bundle: Bundle, threads: int | None) -> OnnxBackend:
+    bundle.path(INT8_WEIGHTS)  # checked here, read by ONNX Runtime
+    pool = _pool_size(bundle, threads)
+    shortlisted = bundle.manifest.int8 is not None and bundle.manifest.int8.shortlist is not None
     shortlist = Shortlist.load(bundle.path(SHORTLIST)) if shortlisted else None
     searches = {
         beam_size: open_session(bundle.path(name), pool, spin=True, arena=False)
         for beam_size, name in SEARCH_GRAPHS.items()
-        if int8 and name in bundle.manifest.files
+        if name in bundle.manifest.files
     }
-    paths = [bundle.path(name) for name in (INT8_GRAPHS if int8 else ONNX_GRAPHS)]
+    paths = [bundle.path(name) for name in INT8_GRAPHS]
     # Batches already have a core each, and lose time to a pool. Only int8 is small enough to open twice.
     apart = bool(searches) and pool > 1
     # Small buffers are quicker from malloc than from an arena that workers share. Large ones are not.
     encoder = open_session(paths[0], 1 if apart else pool)
     step = open_session(paths[1], 1 if apart else pool, arena=not shortlisted)
-    lone_encoder = open_session(paths[0], pool, spin=True) if apart else None
-    return OnnxBackend(encoder, step, token_counts(bundle), shortlist, searches, lone_encoder)
+    lone_encoder = open_session(paths[0], pool, spin=True) if apart else encoder
+    return OnnxBackend(
+        lambda lines: lone_encoder if lines == 1 else encoder, step, token_counts(bundle), shortlist, searches
+    )
+
+
+def open_exact(bundle: Bundle, threads: int | None, plain: bool = False) -> OnnxBackend:
+    """With `plain`, it leaves out the graphs that are rearranged for a CPU."""
+    bundle.path(WEIGHTS)  # checked here, read by ONNX Runtime
+    pool, lock = _pool_size(bundle, threads), Lock()
+    batch_graph, step_graph = (
+        usual if plain or name not in bundle.manifest.files else name
+        for usual, name in zip(ONNX_GRAPHS, CPU_GRAPHS, strict=True)
+    )
+    encoder, step = (open_session(bundle.path(name), pool) for name in (ONNX_GRAPHS[0], step_graph))
+    bundle.path(batch_graph)
+
+    @cache
+    def batch_encoder() -> Session:
+        """Its table takes time and memory, which a caller of single lines never spends."""
+        try:
+            bundle.path(WEIGHTS)
+            return open_session(bundle.path(batch_graph), pool)
+        except BundleError:  # the folder has been replaced or removed since, and the open model still serves
+            return encoder
+
+    def encoder_for(lines: int) -> Session:
+        if lines < FEWEST_LINES_FOR_A_SCAN or batch_graph == ONNX_GRAPHS[0]:
+            return encoder
+        with lock:
+            return batch_encoder()
+
+    return OnnxBackend(encoder_for, step, token_counts(bundle))
+
+
+def _pool_size(bundle: Bundle, threads: int | None) -> int:
+    """A small model's products do not repay sharing out: its threads each take a batch instead."""
+    large = bundle.spec.architecture["decoder_size"] >= _LARGE_DECODER
+    return (threads or usable_cores()) if large else 1

@@ -12,6 +12,7 @@ _WEIGHT_LEVELS = 63  # with all 127, sums saturate on x86 CPUs that lack VNNI
 _TABLE_LEVELS = 127
 _SMALLEST_TABLE = 1 << 16
 _HIDDEN_STATE_RANGE = (-1.0, 1.0)
+_MOST_WIDENING = 1.25
 
 Ranges = dict[str, tuple[float, float]]
 """The lowest and highest value of each activation, by name."""
@@ -20,6 +21,25 @@ Ranges = dict[str, tuple[float, float]]
 def weight_products(graph: ir.Graph) -> list[ir.Node]:
     weights = ((node, array_of(node.inputs[1])) for node in graph if node.op_type == "MatMul")
     return [node for node, weight in weights if weight is not None and weight.ndim == 2]
+
+
+def join_summed_products(graph: ir.Graph, ranges: Ranges) -> None:
+    """a @ U + b @ V becomes one product, where a and b lose little by sharing a scale."""
+    editor, products = Editor(graph), {node.outputs[0]: node for node in weight_products(graph)}
+    for total in [node for node in graph if node.op_type == "Add"]:
+        terms = [products[value] for value in total.inputs if value in products and len(value.uses()) == 1]
+        if len(terms) < 2:
+            continue
+        bounds = np.array(
+            [ranges[str(input_of(term, 0).name)] for term in terms]
+        )  # [term, lowest or highest]
+        if np.ptp(bounds) <= _MOST_WIDENING * np.ptp(bounds, axis=1).min():
+            joined = editor.op("Concat", *(term.inputs[0] for term in terms), axis=-1)
+            joined.name = f"{total.outputs[0].name}_inputs"
+            ranges[joined.name] = bounds.min().item(), bounds.max().item()
+            weight = np.vstack([constant_input(term, 1) for term in terms])
+            replace(total.outputs[0], editor.op("MatMul", joined, weight))
+            graph.remove([total, *terms], safe=True)
 
 
 def quantize(model: ir.Model, ranges: Ranges) -> None:

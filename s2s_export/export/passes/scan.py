@@ -1,82 +1,104 @@
-"""ONNX's LSTM and GRU, spelled out as a Scan over their definitions, so that their products can be int8.
+"""ONNX's LSTM and GRU, spelled out as a Scan, so that other passes can reach their products.
 
-ONNX Runtime has no int8 GRU, and its int8 LSTM cannot take its input gates from a table.
+ONNX Runtime has no int8 GRU, and none of its fused layers can take its input gates from a table.
 """
 
 import numpy as np
 import onnx_ir as ir
 
-from s2s_export.export.passes.editing import Editor, constant_input, input_of, replace
+from s2s_export.export.passes.editing import Editor, input_of, replace
 
 SMALLEST_SIZE = 256
-"""A smaller layer is faster as one fused operator: a Scan pays for each node at each position."""
+"""For one line, a smaller layer is faster fused: a Scan pays for each node at each position."""
 
 
-def spell_out_recurrence(graph: ir.Graph) -> None:
-    editor = Editor(graph)
-    layers = [node for node in graph if node.op_type in ("LSTM", "GRU")]
-    for node in [node for node in layers if constant_input(node, 2).shape[2] >= SMALLEST_SIZE]:
-        inputs = input_of(node, 0)
-        weights, recurrences, biases = (constant_input(node, index) for index in (1, 2, 3))
-        size = recurrences.shape[2]
-        lengths = editor.op("Cast", node.inputs[4], to=ir.DataType.INT64)
-        count = editor.op("Squeeze", editor.op("Shape", inputs, end=1))
-        positions = editor.op("Reshape", editor.op("Range", np.int64(0), count, np.int64(1)), [-1, 1, 1])
-        real = editor.op("Less", positions, editor.op("Unsqueeze", lengths, [1]))  # [source, batch, 1]
-        zeros = editor.op("ConstantOfShape", editor.op("Concat", editor.op("Shape", lengths), [size], axis=0))
-
-        directions = []
-        for backward, (weight, recurrence, bias) in enumerate(zip(weights, recurrences, biases, strict=True)):
-            input_bias, state_bias = np.split(bias, 2)
-            gates = editor.op("Add", editor.op("MatMul", inputs, weight.T), input_bias)
-            body = _body(graph, node.op_type, recurrence.T, state_bias)
-            parts = len(body.outputs) - 1
-            *finals, outputs = editor.ops(
-                parts + 1,
-                "Scan",
-                *[zeros] * parts,
-                gates,
-                real,
-                body=body,
-                num_scan_inputs=2,
-                scan_input_directions=[backward] * 2,
-                scan_output_directions=[backward],
-            )
-            directions.append(
-                [editor.op("Unsqueeze", outputs, [1]), *(editor.op("Unsqueeze", f, [0]) for f in finals)]
-            )
-        for index, old in enumerate(node.outputs):
-            replace(old, editor.op("Concat", *(found[index] for found in directions), axis=int(index == 0)))
+def recurrent_layers(graph: ir.Graph) -> list[ir.Node]:
+    return [node for node in graph if node.op_type in ("LSTM", "GRU")]
 
 
-def _body(outer: ir.Graph, cell: str, recurrence: np.ndarray, bias: np.ndarray) -> ir.Graph:
-    """Takes the state's parts, a position's input gates and `real`; gives the new parts and the output."""
-    state = [ir.val(name, ir.DataType.FLOAT) for name in (["h", "c"] if cell == "LSTM" else ["h"])]
-    gates, real = ir.val("gates", ir.DataType.FLOAT), ir.val("real", ir.DataType.BOOL)
-    body = ir.Graph([*state, gates, real], [], nodes=[], name=cell)
+def size_of(layer: ir.Node) -> int:
+    return int(layer.attributes["hidden_size"].value)
+
+
+def spell_out_large_layers(graph: ir.Graph) -> None:
+    for layer in recurrent_layers(graph):
+        if size_of(layer) >= SMALLEST_SIZE:
+            spell_out(graph, layer)
+
+
+def spell_out(graph: ir.Graph, layer: ir.Node) -> None:
+    """Its weights are cut up by nodes, which fold away."""
+    editor, size, is_lstm = Editor(graph), size_of(layer), layer.op_type == "LSTM"
+    op, inputs = editor.op, input_of(layer, 0)
+    gate_width = (3 + is_lstm) * size
+    lengths = op("Unsqueeze", op("Cast", layer.inputs[4], to=ir.DataType.INT64), [1])  # [batch, 1]
+    zeros = op("ConstantOfShape", op("Concat", op("Shape", lengths, end=1), [size], axis=0))
+    positions = op("Range", np.int64(0), op("Squeeze", op("Shape", inputs, end=1)), np.int64(1))
+    real = op("Cast", op("Less", op("Reshape", positions, [-1, 1, 1]), lengths), to=ir.DataType.FLOAT)
+    lines = op("Range", np.int64(0), op("Squeeze", op("Shape", lengths, end=1)), np.int64(1))
+    last = op("Concat", op("Sub", lengths, [1]), op("Unsqueeze", lines, [1]), axis=1)
+
+    directions = []
+    for backward in range(1 + (layer.attributes.get_string("direction") == "bidirectional")):
+        weight, recurrence, bias = (op("Gather", layer.inputs[i], np.int64(backward)) for i in (1, 2, 3))
+        input_bias, state_bias = (
+            op("Slice", bias, [start], [start + gate_width]) for start in (0, gate_width)
+        )
+        if is_lstm:
+            input_bias = op("Add", input_bias, state_bias)
+        gates = op("Add", op("MatMul", inputs, op("Transpose", weight)), input_bias)
+        body = _body(
+            graph, op("Transpose", recurrence), None if is_lstm else state_bias, size, bool(backward)
+        )
+        results = editor.ops(
+            len(body.outputs),
+            "Scan",
+            *[zeros] * (1 + is_lstm),
+            *[gates, real][: 1 + backward],
+            body=body,
+            num_scan_inputs=1 + backward,
+            scan_input_directions=[backward] * (1 + backward),
+            scan_output_directions=[backward] * (len(body.outputs) - 1 - is_lstm),
+        )
+        ends, trails = results[: 1 + is_lstm], results[1 + is_lstm :]
+        finals = ends if backward else [op("GatherND", trail, last) for trail in trails]
+        directions.append([op("Unsqueeze", trails[0], [1]), *(op("Unsqueeze", part, [0]) for part in finals)])
+    for index, old in enumerate(layer.outputs):
+        replace(old, op("Concat", *(found[index] for found in directions), axis=int(index == 0)))
+
+
+def _body(
+    outer: ir.Graph, recurrence: ir.Value, gru_bias: ir.Value | None, size: int, backward: bool
+) -> ir.Graph:
+    """Takes the state's parts and a position's input gates; gives the new parts, then their trails.
+
+    Going backward it also takes `real` [batch, 1], which holds the state at zero until the line begins.
+    Going forward it runs on over the padding, so the final state is read from the trails.
+    """
+    state = [ir.val(name, ir.DataType.FLOAT) for name in (["h", "c"] if gru_bias is None else ["h"])]
+    gates, real = ir.val("gates", ir.DataType.FLOAT), ir.val("real", ir.DataType.FLOAT)
+    body = ir.Graph([*state, gates, *[real] * backward], [], nodes=[], name="position")
     editor = Editor(body, constants=outer)
-    state_gates = editor.op("Add", editor.op("MatMul", state[0], recurrence), bias)
-    parts = (_lstm if cell == "LSTM" else _gru)(editor, gates, state_gates, state[-1], len(recurrence))
-    kept = [editor.op("Where", real, new, old) for new, old in zip(parts, state, strict=True)]
-    body.outputs.extend([*kept, parts[0]])  # outputs on padding are masked wherever they are read
+    op = editor.op
+    state_gates = op("MatMul", state[0], recurrence)
+    if gru_bias is None:
+        enter, output, forget, update = editor.ops(
+            4, "Split", op("Add", gates, state_gates), [size] * 4, axis=1
+        )
+        entering = op("Mul", op("Sigmoid", enter), op("Tanh", update))
+        cell = op("Add", op("Mul", op("Sigmoid", forget), state[1]), entering)
+        cell = op("Mul", cell, real) if backward else cell
+        parts = [op("Mul", op("Sigmoid", output), op("Tanh", cell)), cell]
+    else:
+        hidden = _gru(editor, gates, op("Add", state_gates, gru_bias), state[0], size)
+        parts = [op("Mul", hidden, real) if backward else hidden]
+    body.outputs.extend([*parts, *(op("Identity", part) for part in (parts[:1] if backward else parts))])
     for value in body.outputs:
-        value.dtype = ir.DataType.FLOAT
+        value.dtype, value.shape = ir.DataType.FLOAT, ir.Shape([None, size])
     return body
 
 
-def _lstm(
-    editor: Editor, gates: ir.Value, state_gates: ir.Value, cell: ir.Value, size: int
-) -> list[ir.Value]:
-    op = editor.op
-    doors, update = editor.ops(2, "Split", op("Add", gates, state_gates), [3 * size, size], axis=1)
-    enter, output, forget = editor.ops(3, "Split", op("Sigmoid", doors), [size] * 3, axis=1)
-    cell = op("Add", op("Mul", forget, cell), op("Mul", enter, op("Tanh", update)))
-    return [op("Mul", output, op("Tanh", cell)), cell]
-
-
-def _gru(
-    editor: Editor, gates: ir.Value, state_gates: ir.Value, hidden: ir.Value, size: int
-) -> list[ir.Value]:
+def _gru(editor: Editor, gates: ir.Value, state_gates: ir.Value, hidden: ir.Value, size: int) -> ir.Value:
     op = editor.op
     input_doors, input_new = editor.ops(2, "Split", gates, [2 * size, size], axis=1)
     state_doors, state_new = editor.ops(2, "Split", state_gates, [2 * size, size], axis=1)
@@ -84,4 +106,4 @@ def _gru(
         2, "Split", op("Sigmoid", op("Add", input_doors, state_doors)), [size] * 2, axis=1
     )
     new = op("Tanh", op("Add", input_new, op("Mul", reset, state_new)))
-    return [op("Add", new, op("Mul", keep, op("Sub", hidden, new)))]
+    return op("Add", new, op("Mul", keep, op("Sub", hidden, new)))

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from s2s_export.export.passes.editing import Editor, array_of, constant_input, input_of, producer_of, replace
-from s2s_export.export.passes.int8 import quantize_weight
+from s2s_export.export.passes.int8 import PRODUCT, quantize_weight
 
 
 def restrict_output(
@@ -24,6 +24,12 @@ def restrict_output(
     # An all-zero bias has been optimised away. The list's filler is a banned token, so the bans mask it.
     bias = array_of(product.inputs[6]) if len(product.inputs) > 6 else None
     bias = constant_input(banning, 1) + (0 if bias is None else bias)
+    editor = Editor(step)
+    activations, _, scale, _, zero = product.inputs[:5]
+    shared_logits = editor.op(
+        PRODUCT, activations, weight[:, shared], scale, scales[shared], zero, None, bias[shared]
+    )
+
     rest_levels, rest_scale = quantize_weight(rest_weight[:, None])
     weight, scales = np.hstack([weight, rest_levels]), np.append(scales, rest_scale)
     # With no zero point and no scaling in the product, ONNX Runtime multiplies one row without first
@@ -36,8 +42,8 @@ def restrict_output(
     shortlist = ir.val("shortlist", ir.DataType.INT64, ["batch", "shortlist"])
     encoder.inputs.append(shortlist)
     with_rest = editor.op("Pad", shortlist, [0, 0, 0, 1], np.int64(len(bias) - 1))
-    row = editor.op("Unsqueeze", with_rest, [1])
     own = editor.op("Slice", with_rest, [len(shared)], [sys.maxsize], [1])
+    row = editor.op("Unsqueeze", own, [1])
     columns = editor.op("Transpose", editor.op("Gather", weight.T, own), perm=[0, 2, 1])
     picked = {
         "output_ids": (with_rest, np.int64, []),
@@ -46,7 +52,7 @@ def restrict_output(
         "output_bias": (editor.op("Gather", bias, row), np.float32, [1]),
     }
     for name, (value, dtype, middle) in picked.items():
-        last = "own_columns" if value is columns else "columns"
+        last = "columns" if value is with_rest else "own_columns"
         fed = ir.val(name, ir.DataType.from_numpy(np.dtype(dtype)), ["batch", *middle, last])
         value.name, value.type, value.shape = name, fed.type, fed.shape
         encoder.outputs.append(value)
@@ -54,11 +60,9 @@ def restrict_output(
 
     editor = Editor(step)
     ids, weights, weight_scales, biases = step.inputs[-len(picked) :]
-    parts = (editor.op("MatMulInteger", product.inputs[0], each) for each in (weight[:, shared], weights))
-    sums = editor.op("Concat", *parts, axis=2)
-    logits = editor.op(
-        "Add", editor.op("Mul", editor.op("Cast", sums, to=ir.DataType.FLOAT), weight_scales), biases
-    )
+    sums = editor.op("Cast", editor.op("MatMulInteger", activations, weights), to=ir.DataType.FLOAT)
+    own_logits = editor.op("Add", editor.op("Mul", sums, weight_scales), biases)
+    logits = editor.op("Concat", shared_logits, own_logits, axis=2)
     listed = editor.op("Slice", editor.op("LogSoftmax", logits), [0], [-1], [2])
     best, places = editor.ops(2, "TopK", listed, top.inputs[1])
     replace(top.outputs[0], best)

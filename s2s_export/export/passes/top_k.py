@@ -1,0 +1,48 @@
+"""The best tokens of a whole vocabulary, without TopK's scalar pass over all of it."""
+
+import numpy as np
+import onnx_ir as ir
+
+from s2s_export.export.passes.editing import Editor, constant_input, input_of, producer_of, replace
+from s2s_export.runtime.backend import MASKED
+
+SMALLEST_VOCABULARY = 1024
+_BLOCK_SIZES = range(32, 65)
+
+
+def rank_by_blocks(step: ir.Graph) -> bool:
+    """The k best tokens lie in the k blocks with the highest maxima. A block with a ban may be one more."""
+    top = next(node for node in step if node.op_type == "TopK")
+    banning, count = producer_of(input_of(top, 0)), top.inputs[1]
+    log_probs, bans = banning.inputs[0], constant_input(banning, 1)
+    if len(bans) < SMALLEST_VOCABULARY:
+        return False
+    editor = Editor(step)
+    op, size = editor.op, min(_BLOCK_SIZES, key=lambda size: -len(bans) % size)
+    banned_blocks = len(set(np.flatnonzero(bans) // size))
+    filling, masked = [0, -len(bans) % size], np.float32(2 * MASKED)
+    if any(filling):
+        log_probs = op("Pad", log_probs, filling, masked, [2])
+    block_bans = op("Reshape", op("Pad", banning.inputs[1], filling), [-1, size])
+    blocks = op("Reshape", log_probs, [0, 0, -1, size])  # [batch, beam, block, size]
+
+    wanted = op("Min", op("Add", count, [banned_blocks]), [-(-len(bans) // size)])
+    _, best_blocks = editor.ops(2, "TopK", op("ReduceMax", blocks, [3], keepdims=0), wanted)
+    finalists = op("GatherND", blocks, op("Unsqueeze", best_blocks, [3]), batch_dims=2)
+    finalists = op("Add", finalists, op("Gather", block_bans, best_blocks))
+    best, places = editor.ops(2, "TopK", op("Reshape", finalists, [0, 0, -1]), count)
+    own_block = op("GatherElements", best_blocks, op("Div", places, [size]), axis=2)
+    replace(top.outputs[0], best)
+    replace(top.outputs[1], op("Add", op("Mul", own_block, [size]), op("Mod", places, [size])))
+    return True
+
+
+def multiply_output_bias(step: ir.Graph) -> None:
+    """The bias becomes the weight of a feature that is always 1, which saves a pass over the logits."""
+    softmax = next(node for node in step if node.op_type == "LogSoftmax")
+    adding = producer_of(input_of(softmax, 0))
+    if adding.op_type == "Add" and (product := producer_of(input_of(adding, 0))).op_type == "MatMul":
+        op = Editor(step).op
+        features = op("Pad", product.inputs[0], [0, 1], np.float32(1), [2])
+        weight = op("Concat", product.inputs[1], op("Unsqueeze", adding.inputs[1], [0]), axis=0)
+        replace(adding.outputs[0], op("MatMul", features, weight))

@@ -1,0 +1,106 @@
+"""The exact graphs that are rearranged for a CPU give what the plain ones give."""
+
+import shutil
+
+import numpy as np
+import onnx_ir as ir
+import pytest
+
+from s2s_export import Translator
+from s2s_export.bundle.manifest import CPU_GRAPHS
+from s2s_export.export import parity
+from s2s_export.export.passes import scan
+from s2s_export.export.passes.editing import IR_VERSION, OPSET, Editor, tidy
+from s2s_export.export.passes.top_k import SMALLEST_VOCABULARY, rank_by_blocks
+from s2s_export.model.run import Run
+from s2s_export.runtime import onnx_backend
+from s2s_export.runtime.backend import MASKED
+from s2s_export.runtime.ort import open_session
+from samples import captions
+
+
+def run_graph(build, rewrite, **feeds):
+    inputs = {name: ir.val(name, ir.DataType.from_numpy(array.dtype)) for name, array in feeds.items()}
+    graph = ir.Graph(list(inputs.values()), [], nodes=[], name="test", opset_imports={"": OPSET})
+    for index, value in enumerate(build(Editor(graph), **inputs)):
+        value.name = f"result{index}"
+        graph.outputs.append(value)
+    rewrite(graph)
+    tidy(model := ir.Model(graph, ir_version=IR_VERSION))
+    session = open_session(ir.to_proto(model).SerializeToString())
+    return session.run(session.output_names, feeds)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_blocks_give_the_best_allowed_tokens(seed):
+    rng = np.random.default_rng(seed)
+    vocabulary = SMALLEST_VOCABULARY + rng.integers(200)
+    banned = np.unique([0, 1, *rng.integers(vocabulary, size=seed)])
+    bans = np.where(np.isin(np.arange(vocabulary), banned), MASKED, 0).astype(np.float32)
+    log_probs = -1 - rng.permutation(6 * vocabulary).reshape(2, 3, -1).astype(np.float32) / 64
+    log_probs[..., banned] = 0  # the worst case: each makes its block look the best
+
+    def build(editor, log_probs, count):
+        return editor.ops(2, "TopK", editor.op("Add", log_probs, bans), count)
+
+    for count in (1, 5, 70, vocabulary - len(banned)):
+        best, tokens = run_graph(build, rank_by_blocks, log_probs=log_probs, count=np.array([count]))
+        np.testing.assert_array_equal(tokens, np.argsort(-(log_probs + bans))[..., :count])
+        np.testing.assert_array_equal(best, np.take_along_axis(log_probs, tokens, 2))
+
+
+@pytest.mark.parametrize("directions", [1, 2])
+@pytest.mark.parametrize(("cell", "gates"), [("LSTM", 4), ("GRU", 3)])
+def test_a_scan_gives_the_fused_layers_results_whatever_the_padding_holds(cell, gates, directions):
+    rng, size = np.random.default_rng(0), 6
+    shapes = [(directions, gates * size, 5), (directions, gates * size, size), (directions, 2 * gates * size)]
+    weights = [rng.normal(0, 0.5, shape).astype(np.float32) for shape in shapes]
+    settings = {"hidden_size": size, "direction": ["forward", "bidirectional"][directions - 1]}
+    settings |= {"linear_before_reset": 1} if cell == "GRU" else {}
+    feeds = {"inputs": rng.normal(size=(9, 4, 5)).astype(np.float32), "lengths": np.int32([4, 9, 1, 8])}
+
+    def build(editor, inputs, lengths):
+        return editor.ops(gates - 1, cell, inputs, *weights, lengths, **settings)
+
+    found = run_graph(build, lambda graph: scan.spell_out(graph, *scan.recurrent_layers(graph)), **feeds)
+    found[0] *= (np.arange(9)[:, None] < feeds["lengths"])[:, None, :, None]
+    for spelled, fused in zip(found, run_graph(build, lambda _: None, **feeds), strict=True):
+        np.testing.assert_allclose(spelled, fused, atol=1e-5)
+
+
+def test_only_a_batch_opens_the_encoder_with_the_table(exact, monkeypatch):
+    opened, open_it = [], onnx_backend.open_session
+    monkeypatch.setattr(
+        onnx_backend, "open_session", lambda path, *rest: opened.append(path.name) or open_it(path, *rest)
+    )
+    translator, lines = Translator(device="cpu", exact=True), captions(60)
+    alone = [translator.translate(line).text for line in lines]
+    assert opened == ["encoder.onnx", "decoder.cpu.onnx"]
+    assert [found.text for found in translator.translate_batch(lines)] == alone
+    assert opened[2:] == ["encoder.cpu.onnx"]
+
+
+def test_an_open_translator_outlives_its_folder(exact, tmp_path):
+    folder, lines = shutil.copytree(exact.bundle.folder, tmp_path / "bundle"), captions(60)
+    translator = Translator(folder, device="cpu", exact=True)
+    shutil.rmtree(folder)
+    found, expected = ([it.text for it in each.translate_batch(lines)] for each in (translator, exact))
+    assert found == expected
+
+
+def test_parity_covers_the_plain_graphs_too(exact, shipped_run, monkeypatch):
+    class Spoiled:
+        def __init__(self, session):
+            self.session, self.output_names = session, session.output_names
+
+        def run(self, wanted, feeds):
+            return self.session.run(wanted, feeds | {"state": feeds["state"] * np.float32(1.01)})
+
+    def open_spoiled(path, *rest, **settings):
+        session = open_session(path, *rest, **settings)
+        return Spoiled(session) if path.name == "decoder.onnx" else session
+
+    assert exact.bundle.manifest.files.keys() >= {*CPU_GRAPHS}
+    monkeypatch.setattr(onnx_backend, "open_session", open_spoiled)
+    results = parity.check_parity(exact.bundle, Run.open(shipped_run), captions(3))
+    assert {result.backend for result in results if result.fails} == {"onnx plain"}
