@@ -1,4 +1,4 @@
-"""The exact graphs that are rearranged for a CPU give what the plain ones give."""
+"""Graphs that are rearranged for a CPU give what the plain ones give."""
 
 import shutil
 
@@ -7,14 +7,16 @@ import onnx_ir as ir
 import pytest
 
 from s2s_export import Translator
-from s2s_export.bundle.manifest import CPU_GRAPHS
+from s2s_export.bundle.manifest import CPU_GRAPHS, ONNX_GRAPHS
 from s2s_export.export import parity
 from s2s_export.export.passes import scan
 from s2s_export.export.passes.editing import IR_VERSION, OPSET, Editor, tidy
+from s2s_export.export.passes.int8 import join_summed_products, weight_products
 from s2s_export.export.passes.top_k import SMALLEST_VOCABULARY, rank_by_blocks
 from s2s_export.model.run import Run
 from s2s_export.runtime import onnx_backend
 from s2s_export.runtime.backend import MASKED
+from s2s_export.runtime.cuda import driver
 from s2s_export.runtime.ort import open_session
 from samples import captions
 
@@ -68,12 +70,30 @@ def test_a_scan_gives_the_fused_layers_results_whatever_the_padding_holds(cell, 
         np.testing.assert_allclose(spelled, fused, atol=1e-5)
 
 
-def test_only_a_batch_opens_the_encoder_with_the_table(exact, monkeypatch):
+@pytest.mark.parametrize(("reach", "products"), [(1.1, 1), (4, 2)])
+def test_summed_products_are_joined_only_at_like_ranges(reach, products):
+    rng = np.random.default_rng(0)
+    left, right, *weights = rng.uniform(-1, 1, (4, 8, 8)).astype(np.float32)
+
+    def build(editor, left, right):
+        return [editor.op("Add", *map(editor.op, ["MatMul"] * 2, (left, right), weights))]
+
+    def rewrite(graph):
+        ranges = {"left": (-1, 1), "right": (-reach, reach)}
+        join_summed_products(graph, ranges)
+        assert len(weight_products(graph)) == products
+        assert max(ranges[node.inputs[0].name][1] for node in weight_products(graph)) == reach
+
+    [found] = run_graph(build, rewrite, left=left, right=right)
+    np.testing.assert_allclose(found, left @ weights[0] + right @ weights[1], atol=1e-5)
+
+
+def test_only_a_batch_opens_the_encoder_with_the_table(monkeypatch):
     opened, open_it = [], onnx_backend.open_session
     monkeypatch.setattr(
         onnx_backend, "open_session", lambda path, *rest: opened.append(path.name) or open_it(path, *rest)
     )
-    translator, lines = Translator(device="cpu", exact=True), captions(60)
+    translator, lines = Translator(device="cpu", exact=True, threads=2), captions(60)
     alone = [translator.translate(line).text for line in lines]
     assert opened == ["encoder.onnx", "decoder.cpu.onnx"]
     assert [found.text for found in translator.translate_batch(lines)] == alone
@@ -82,25 +102,31 @@ def test_only_a_batch_opens_the_encoder_with_the_table(exact, monkeypatch):
 
 def test_an_open_translator_outlives_its_folder(exact, tmp_path):
     folder, lines = shutil.copytree(exact.bundle.folder, tmp_path / "bundle"), captions(60)
-    translator = Translator(folder, device="cpu", exact=True)
+    translator = Translator(folder, device="cpu", exact=True, threads=2)
     shutil.rmtree(folder)
     found, expected = ([it.text for it in each.translate_batch(lines)] for each in (translator, exact))
     assert found == expected
 
 
-def test_parity_covers_the_plain_graphs_too(exact, shipped_run, monkeypatch):
+@pytest.mark.parametrize("device", ["cpu", "auto"])
+@pytest.mark.parametrize(
+    ("graph", "row"),
+    [*((name, "onnx plain") for name in ONNX_GRAPHS), *((name, "onnx") for name in CPU_GRAPHS)],
+)
+def test_parity_runs_each_graph_on_however_few_lines(exact, shipped_run, monkeypatch, graph, row, device):
     class Spoiled:
         def __init__(self, session):
             self.session, self.output_names = session, session.output_names
 
         def run(self, wanted, feeds):
-            return self.session.run(wanted, feeds | {"state": feeds["state"] * np.float32(1.01)})
+            state, *others = self.session.run(wanted, feeds)
+            return [state * np.float32(1.01), *others]
 
     def open_spoiled(path, *rest, **settings):
         session = open_session(path, *rest, **settings)
-        return Spoiled(session) if path.name == "decoder.onnx" else session
+        return Spoiled(session) if path.name == graph else session
 
-    assert exact.bundle.manifest.files.keys() >= {*CPU_GRAPHS}
+    monkeypatch.setattr(driver, "gpu_count", lambda: 0)
     monkeypatch.setattr(onnx_backend, "open_session", open_spoiled)
-    results = parity.check_parity(exact.bundle, Run.open(shipped_run), captions(3))
-    assert {result.backend for result in results if result.fails} == {"onnx plain"}
+    results = parity.check_parity(exact.bundle, Run.open(shipped_run), captions(2), device)
+    assert {result.backend for result in results if result.fails} == {row}

@@ -16,7 +16,7 @@ SHORTLIST = "shortlist.npz"
 CARD = "README.md"
 ONNX_GRAPHS = ("encoder.onnx", "decoder.onnx")
 CPU_GRAPHS = ("encoder.cpu.onnx", "decoder.cpu.onnx")
-"""Exact too. Each is there only where it is faster than the plain one."""
+"""Exact too. A bundle has each only if its model's sizes suit it."""
 INT8_GRAPHS = ("encoder.int8.onnx", "decoder.int8.onnx")
 FP16_GRAPHS = ("encoder.fp16.onnx", "decoder.fp16.onnx")
 SEARCH_GRAPHS = {1: "greedy.int8.onnx", 5: "beam5.int8.onnx"}

@@ -5,37 +5,37 @@ from onnx_ir.passes import common
 
 from s2s_export.bundle.manifest import CPU_GRAPHS
 from s2s_export.export.onnx_graphs import Graphs
-from s2s_export.export.passes.editing import input_of, producer_of, tidy
+from s2s_export.export.passes.editing import input_of, tidy
 from s2s_export.export.passes.scan import recurrent_layers, spell_out
 from s2s_export.export.passes.tables import look_up_products
 from s2s_export.export.passes.top_k import multiply_output_bias, rank_by_blocks
 
 SMALLEST_SAVING = 1 << 16
 """Multiply-adds for each token and direction, from which a table repays its Scan."""
+_MOST_TABLE_ELEMENTS = 1 << 23
 
 
-def cpu_graphs(exact: Graphs) -> dict[str, ir.Model]:
+def cpu_graphs(exact: Graphs, source_vocabulary: int) -> dict[str, ir.Model]:
     """By file name, those that differ from the plain ones."""
     graphs = exact.clone()
-    changed = _look_up_first_gates(graphs.encoder), _rank_faster(graphs.step)
+    changed = _look_up_first_gates(graphs.encoder, source_vocabulary), _rank_faster(graphs.step)
     return {name: model for name, model, differs in zip(CPU_GRAPHS, graphs, changed, strict=True) if differs}
 
 
-def _look_up_first_gates(encoder: ir.Model) -> bool:
+def _look_up_first_gates(encoder: ir.Model, vocabulary: int) -> bool:
     common.ShapeInferencePass()(encoder)
     layer = recurrent_layers(encoder.graph)[0]
-    weight = input_of(layer, 1).shape  # [directions, gates, embedding]
-    assert weight is not None
-    if weight.numpy()[1] * weight.numpy()[2] < SMALLEST_SAVING:
+    shape = input_of(layer, 1).shape
+    assert shape is not None
+    directions, gates, embedding = shape.numpy()
+    if gates * embedding < SMALLEST_SAVING or vocabulary * directions * gates > _MOST_TABLE_ELEMENTS:
         return False
     spell_out(encoder.graph, layer)
     tidy(encoder)
     common.ShapeInferencePass()(encoder)
     look_up_products(encoder.graph)
     tidy(encoder)
-    # A table that would be too large has not been made.
-    scan = next(node for node in encoder.graph if node.op_type == "Scan")
-    return any(producer_of(value).op_type == "Gather" for value in scan.inputs if value)
+    return True
 
 
 def _rank_faster(step: ir.Model) -> bool:

@@ -8,18 +8,17 @@ import numpy as np
 import torch
 
 from s2s_export.bundle.folder import Bundle
-from s2s_export.bundle.manifest import CPU_GRAPHS, Format
+from s2s_export.bundle.manifest import ONNX_GRAPHS, Format
 from s2s_export.errors import InputError, ParityError
 from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import Backend, Candidates, Decoding, Ids
 from s2s_export.runtime.batching import pad, plan_batches
 from s2s_export.runtime.hypotheses import Hypothesis
-from s2s_export.runtime.onnx_backend import open_exact
+from s2s_export.runtime.onnx_backend import exact_graphs, open_exact
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.translator import Translator
-from s2s_export.runtime.workers import Workers
 from s2s_export.text.tokenizers import END
 
 TOLERANCE = 1e-4
@@ -54,14 +53,7 @@ def check_parity(
     model = run.best_model()
     reference = run.pipeline(model)
     sources = sample_sources(run, reference, lines)
-    pipelines = {
-        str(name): Translator(bundle.folder, device=device, exact=True, backend=name).pipeline
-        for name in formats or bundle.manifest.formats
-    }
-    if "onnx" in pipelines and bundle.manifest.files.keys() & CPU_GRAPHS and device == "cpu":
-        pipelines["onnx plain"] = Pipeline(bundle, open_exact(bundle, None, plain=True), Workers(None))
-    if "onnx" in pipelines and bundle.manifest.runs_int8:
-        pipelines[_APPROXIMATE] = Translator(bundle.folder, device="cpu").pipeline
+    pipelines = _pipelines(bundle, device, formats or bundle.manifest.formats)
     results = []
     for options in (DecodeOptions(beam_size=1), DEFAULT_OPTIONS):
         expected = [found[0] for found in reference.decode(sources, options)]
@@ -79,6 +71,18 @@ def check_parity(
                 Parity(name, options.beam_size, len(sources), float(np.max(differences)), identical, exact)
             )
     return results
+
+
+def _pipelines(bundle: Bundle, device: str, formats: Sequence[Format]) -> dict[str, Pipeline]:
+    opened = {name: Translator(bundle.folder, device=device, exact=True, backend=name) for name in formats}
+    pipelines = {str(name): translator.pipeline for name, translator in opened.items()}
+    if "onnx" in opened and opened["onnx"].device == "cpu" and exact_graphs(bundle) != ONNX_GRAPHS:
+        # A Translator picks its encoder by a batch's size, which could leave one unchecked.
+        for name, graphs in [("onnx", exact_graphs(bundle)), ("onnx plain", ONNX_GRAPHS)]:
+            pipelines[name] = replace(pipelines["onnx"], backend=open_exact(bundle, None, only=graphs))
+    if "onnx" in opened and bundle.manifest.runs_int8:
+        pipelines[_APPROXIMATE] = Translator(bundle.folder, device="cpu").pipeline
+    return pipelines
 
 
 def parity_table(results: list[Parity]) -> str:

@@ -75,7 +75,7 @@ def _write_onnx(
     """Returns the measurements of the int8 and the fp16 form."""
     projected = traced.projected(head_offset=model.config.decoder_size)
     plain = projected.with_distribution()
-    exact = plain.named(ONNX_GRAPHS) | cpu_graphs(plain)
+    exact = plain.named(ONNX_GRAPHS) | cpu_graphs(plain, len(run.source))
     if not run.validation():
         log.warning("The run has no validation pairs to measure a fast form on, so the bundle runs exact.")
         write_graphs(folder, exact, WEIGHTS, model.state_dict())

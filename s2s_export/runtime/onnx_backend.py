@@ -1,7 +1,6 @@
 """The graphs on ONNX Runtime's CPU provider."""
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from threading import Lock
 
 import numpy as np
@@ -113,33 +112,47 @@ def open_int8(bundle: Bundle, threads: int | None) -> OnnxBackend:
     )
 
 
-def open_exact(bundle: Bundle, threads: int | None, plain: bool = False) -> OnnxBackend:
-    """With `plain`, it leaves out the graphs that are rearranged for a CPU."""
-    bundle.path(WEIGHTS)  # checked here, read by ONNX Runtime
-    pool, lock = _pool_size(bundle, threads), Lock()
-    batch_graph, step_graph = (
-        usual if plain or name not in bundle.manifest.files else name
-        for usual, name in zip(ONNX_GRAPHS, CPU_GRAPHS, strict=True)
+def exact_graphs(bundle: Bundle) -> tuple[str, str]:
+    """The encoder and the step that are quickest for a batch on a CPU."""
+    encoder, step = (
+        name if name in bundle.manifest.files else plain
+        for name, plain in zip(CPU_GRAPHS, ONNX_GRAPHS, strict=True)
     )
-    encoder, step = (open_session(bundle.path(name), pool) for name in (ONNX_GRAPHS[0], step_graph))
-    bundle.path(batch_graph)
+    return encoder, step
 
-    @cache
-    def batch_encoder() -> Session:
-        """Its table takes time and memory, which a caller of single lines never spends."""
+
+def open_exact(bundle: Bundle, threads: int | None, only: tuple[str, str] | None = None) -> OnnxBackend:
+    """`only` names an encoder and a step to run whatever the batch."""
+    bundle.path(WEIGHTS)  # checked here, read by ONNX Runtime
+    pool, (batch_graph, step_graph) = _pool_size(bundle, threads), only or exact_graphs(bundle)
+    first_graph = batch_graph if only else ONNX_GRAPHS[0]
+    encoder, step = (open_session(bundle.path(name), pool) for name in (first_graph, step_graph))
+    if batch_graph == first_graph:
+        return OnnxBackend(lambda _: encoder, step, token_counts(bundle))
+    return OnnxBackend(_TwoEncoders(bundle, encoder, pool), step, token_counts(bundle))
+
+
+class _TwoEncoders:
+    """The one with a table takes time and memory to open, which a caller of single lines never spends."""
+
+    def __init__(self, bundle: Bundle, plain: Session, pool: int) -> None:
+        bundle.path(CPU_GRAPHS[0])
+        self._bundle, self._plain, self._pool, self._lock = bundle, plain, pool, Lock()
+        self._with_table: Session | None = None
+
+    def __call__(self, lines: int) -> Session:
+        if lines < FEWEST_LINES_FOR_A_SCAN:
+            return self._plain
+        with self._lock:
+            self._with_table = self._with_table or self._open()
+        return self._with_table
+
+    def _open(self) -> Session:
         try:
-            bundle.path(WEIGHTS)
-            return open_session(bundle.path(batch_graph), pool)
+            graph, _ = map(self._bundle.path, (CPU_GRAPHS[0], WEIGHTS))
         except BundleError:  # the folder has been replaced or removed since, and the open model still serves
-            return encoder
-
-    def encoder_for(lines: int) -> Session:
-        if lines < FEWEST_LINES_FOR_A_SCAN or batch_graph == ONNX_GRAPHS[0]:
-            return encoder
-        with lock:
-            return batch_encoder()
-
-    return OnnxBackend(encoder_for, step, token_counts(bundle))
+            return self._plain
+        return open_session(graph, self._pool)
 
 
 def _pool_size(bundle: Bundle, threads: int | None) -> int:

@@ -37,7 +37,8 @@ class Shortlist:
         likely = likely[:, : np.count_nonzero(likely.min(axis=0) != _LAST)]
         common, own = len(self.common), likely.shape[1]
         # With the column that the graph adds, whole vectors: a ragged end slows the product by a third.
-        targets = np.full((len(source), common + (own | _VECTOR - 1)), PAD, np.int64)
+        width = common + (own // _VECTOR + 1) * _VECTOR - 1
+        targets = np.full((len(source), width), PAD, np.int64)
         targets[:, :common] = self.common
         targets[:, common : common + own] = np.where(likely == _LAST, PAD, likely)
         return targets

@@ -30,9 +30,10 @@ def spell_out(graph: ir.Graph, layer: ir.Node) -> None:
     """Its weights are cut up by nodes, which fold away."""
     editor, size, is_lstm = Editor(graph), size_of(layer), layer.op_type == "LSTM"
     op, inputs = editor.op, input_of(layer, 0)
-    gate_width = (3 + is_lstm) * size
+    width = (4 if is_lstm else 3) * size
     lengths = op("Unsqueeze", op("Cast", layer.inputs[4], to=ir.DataType.INT64), [1])  # [batch, 1]
     zeros = op("ConstantOfShape", op("Concat", op("Shape", lengths, end=1), [size], axis=0))
+    starts = [zeros, zeros] if is_lstm else [zeros]
     positions = op("Range", np.int64(0), op("Squeeze", op("Shape", inputs, end=1)), np.int64(1))
     real = op("Cast", op("Less", op("Reshape", positions, [-1, 1, 1]), lengths), to=ir.DataType.FLOAT)
     lines = op("Range", np.int64(0), op("Squeeze", op("Shape", lengths, end=1)), np.int64(1))
@@ -41,26 +42,22 @@ def spell_out(graph: ir.Graph, layer: ir.Node) -> None:
     directions = []
     for backward in range(1 + (layer.attributes.get_string("direction") == "bidirectional")):
         weight, recurrence, bias = (op("Gather", layer.inputs[i], np.int64(backward)) for i in (1, 2, 3))
-        input_bias, state_bias = (
-            op("Slice", bias, [start], [start + gate_width]) for start in (0, gate_width)
-        )
-        if is_lstm:
-            input_bias = op("Add", input_bias, state_bias)
+        input_bias, state_bias = (op("Slice", bias, [first], [first + width]) for first in (0, width))
+        input_bias = op("Add", input_bias, state_bias) if is_lstm else input_bias
         gates = op("Add", op("MatMul", inputs, op("Transpose", weight)), input_bias)
-        body = _body(
-            graph, op("Transpose", recurrence), None if is_lstm else state_bias, size, bool(backward)
-        )
+        body = _body(graph, layer, op("Transpose", recurrence), state_bias, bool(backward))
+        scanned, trail_count = ([gates, real], 1) if backward else ([gates], len(starts))
         results = editor.ops(
             len(body.outputs),
             "Scan",
-            *[zeros] * (1 + is_lstm),
-            *[gates, real][: 1 + backward],
+            *starts,
+            *scanned,
             body=body,
-            num_scan_inputs=1 + backward,
-            scan_input_directions=[backward] * (1 + backward),
-            scan_output_directions=[backward] * (len(body.outputs) - 1 - is_lstm),
+            num_scan_inputs=len(scanned),
+            scan_input_directions=[backward] * len(scanned),
+            scan_output_directions=[backward] * trail_count,
         )
-        ends, trails = results[: 1 + is_lstm], results[1 + is_lstm :]
+        ends, trails = results[: len(starts)], results[len(starts) :]
         finals = ends if backward else [op("GatherND", trail, last) for trail in trails]
         directions.append([op("Unsqueeze", trails[0], [1]), *(op("Unsqueeze", part, [0]) for part in finals)])
     for index, old in enumerate(layer.outputs):
@@ -68,20 +65,21 @@ def spell_out(graph: ir.Graph, layer: ir.Node) -> None:
 
 
 def _body(
-    outer: ir.Graph, recurrence: ir.Value, gru_bias: ir.Value | None, size: int, backward: bool
+    outer: ir.Graph, layer: ir.Node, recurrence: ir.Value, state_bias: ir.Value, backward: bool
 ) -> ir.Graph:
     """Takes the state's parts and a position's input gates; gives the new parts, then their trails.
 
     Going backward it also takes `real` [batch, 1], which holds the state at zero until the line begins.
     Going forward it runs on over the padding, so the final state is read from the trails.
     """
-    state = [ir.val(name, ir.DataType.FLOAT) for name in (["h", "c"] if gru_bias is None else ["h"])]
+    size, is_lstm = size_of(layer), layer.op_type == "LSTM"
+    state = [ir.val(name, ir.DataType.FLOAT) for name in (["h", "c"] if is_lstm else ["h"])]
     gates, real = ir.val("gates", ir.DataType.FLOAT), ir.val("real", ir.DataType.FLOAT)
-    body = ir.Graph([*state, gates, *[real] * backward], [], nodes=[], name="position")
+    body = ir.Graph([*state, gates, real] if backward else [*state, gates], [], nodes=[], name="position")
     editor = Editor(body, constants=outer)
     op = editor.op
     state_gates = op("MatMul", state[0], recurrence)
-    if gru_bias is None:
+    if is_lstm:  # its state's bias is in the input gates
         enter, output, forget, update = editor.ops(
             4, "Split", op("Add", gates, state_gates), [size] * 4, axis=1
         )
@@ -90,7 +88,7 @@ def _body(
         cell = op("Mul", cell, real) if backward else cell
         parts = [op("Mul", op("Sigmoid", output), op("Tanh", cell)), cell]
     else:
-        hidden = _gru(editor, gates, op("Add", state_gates, gru_bias), state[0], size)
+        hidden = _gru(editor, gates, op("Add", state_gates, state_bias), state[0], size)
         parts = [op("Mul", hidden, real) if backward else hidden]
     body.outputs.extend([*parts, *(op("Identity", part) for part in (parts[:1] if backward else parts))])
     for value in body.outputs:
