@@ -20,7 +20,7 @@ from s2s_export.runtime.backend import token_counts
 from s2s_export.runtime.ort import open_session
 from s2s_export.runtime.search import search
 from s2s_export.text.tokenizers import PAD
-from samples import number_pairs, set_options, write_pairs
+from samples import captions, number_pairs, set_options, write_pairs
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "javascript"
 
@@ -50,6 +50,20 @@ def test_it_gives_the_runtime_s_whole_n_best_list(numbers, graphs, beam_size, pe
         ]
         assert (ids != PAD).sum(1).tolist() == lengths.tolist()
         np.testing.assert_allclose(scores, [h.score for h in expected], atol=1e-4)
+
+
+def test_it_stops_early_as_the_runtime_does(exact, shipped_run):
+    run, cap = Run.open(shipped_run), exact.bundle.spec.length_cap
+    model, options = run.best_model(), DecodeOptions(stop_early=True, length_penalty=2)
+    graphs = trace_graphs(EncoderGraph(model).eval(), StepGraph(model, run.spec.banned_ids).eval())
+    session = open_session(self_contained(whole_search(graphs, token_counts(run).allowed, cap, options)))
+    sources = exact.pipeline.encode(captions(30))
+    early, late = (
+        [best.ids for [best] in exact.pipeline.decode(sources, options.changed({"stop_early": stops}))]
+        for stops in (True, False)
+    )
+    found = (session.run(["ids", "lengths"], {"source": np.array([source])}) for source in sources)
+    assert [ids[0, : lengths[0]].tolist() for ids, lengths in found] == early != late
 
 
 def test_the_command_writes_one_standard_file_with_its_vocabularies(s2s, refused, numbers, tmp_path):

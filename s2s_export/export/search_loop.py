@@ -13,7 +13,9 @@ _INT, _FLOAT, _BOOL = ir.DataType.INT64, ir.DataType.FLOAT, ir.DataType.BOOL
 _STEERING = ("tokens", "parents", "count")
 
 
-def search_graph(step: ir.Model, beam_size: int, allowed: int, attention: bool) -> ir.Model:
+def search_graph(
+    step: ir.Model, beam_size: int, allowed: int, attention: bool, stop_early: bool = False
+) -> ir.Model:
     """Takes `cap` and the encoder's outputs, and returns a Trail. `allowed` bounds a row's candidates."""
     fed = [value for value in step.graph.inputs if value.name not in _STEERING]
     inputs = {str(value.name): ir.val(value.name, value.dtype, value.shape) for value in fed}
@@ -47,6 +49,11 @@ def search_graph(step: ir.Model, beam_size: int, allowed: int, attention: bool) 
         found["next_parents"] = inner.op("Div", found["choices"], np.int64(count))
         least = inner.op("ReduceMin", inner.op("Abs", found["next_scores"]))
         found["going"] = inner.op("Less", least, np.float32(HELD))
+        if stop_early:  # finished places come first, and then the likeliest live one
+            finished = inner.op("Cast", inner.op("Equal", found["sums"], np.float32(HELD)), to=_FLOAT)
+            leader = inner.op("ArgMin", finished, axis=1)
+            ended = inner.op("Equal", inner.op("GatherElements", found["next_tokens"], leader, axis=1), [END])
+            found["going"] = inner.op("And", found["going"], inner.op("Not", ended))
     found["going"].dtype, found["next_parents"].dtype = _BOOL, _INT
 
     trail = ["choices", "next_tokens", "sums", "log_probs", "candidates"] + ["attention"] * attention

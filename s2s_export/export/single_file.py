@@ -28,8 +28,7 @@ def export_single_file(run: Run, path: Path, options: DecodeOptions, overwrite: 
         raise OptionError(f"with --single-file, --out names a file that ends in .onnx, unlike {path}")
     if path.exists() and not overwrite:
         raise OptionError(f"{path} exists: name another file, or pass --overwrite")
-    # The file returns the whole beam, so it cannot stop early.
-    model, options = run.best_model(), options.for_model(run.spec).changed({"stop_early": False})
+    model, options = run.best_model(), options.for_model(run.spec)
     traced = trace_graphs(EncoderGraph(model).eval(), StepGraph(model, run.spec.banned_ids).eval())
     graphs = traced.projected(head_offset=model.config.decoder_size)
     whole = whole_search(graphs, token_counts(run).allowed, run.spec.length_cap, options)
@@ -37,7 +36,11 @@ def export_single_file(run: Run, path: Path, options: DecodeOptions, overwrite: 
         "spec": run.spec,
         "source_tokens": run.source.tokens,
         "target_tokens": run.target.tokens,
-        "search": {"beam_size": options.beam_size, "length_penalty": options.length_exponent},
+        "search": {
+            "beam_size": options.beam_size,
+            "length_penalty": options.length_exponent,
+            "stop_early": bool(options.stop_early),
+        },
     }
     whole.metadata_props.update(
         {key: msgspec.json.encode(value).decode() for key, value in described.items()}

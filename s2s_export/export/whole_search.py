@@ -16,7 +16,9 @@ _CUT_PENALTY = 1e9  # ranks an output that the cap cut below every finished one
 
 
 def whole_search(graphs: Graphs, allowed: int, cap: LengthCap, options: DecodeOptions) -> ir.Model:
-    model = search_graph(graphs.step, options.beam_size, allowed, attention=False)
+    model = search_graph(
+        graphs.step, options.beam_size, allowed, attention=False, stop_early=bool(options.stop_early)
+    )
     graph, editor = model.graph, Editor(model.graph)
     source = ir.val("source", _INT, [1, "source"])
     length = editor.op("Shape", source, start=1)
