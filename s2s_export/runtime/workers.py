@@ -32,6 +32,8 @@ class Workers:
 
     def run(self, work: Work[T], lengths: Sequence[int], options: DecodeOptions) -> dict[int, T]:
         """Each result by its line's index. A line of length 0 has none."""
+        if len(lengths) == 1 and lengths[0]:  # planning would show in a single line's time
+            return dict(enumerate(self._halving(work, [0])))
         count = self.count(len(lengths))
         batches = plan_batches(lengths, options, count, self.limits or cpu_limits(count, self.logits))
         if count == 1 or len(batches) <= 1:

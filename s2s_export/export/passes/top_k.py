@@ -19,6 +19,7 @@ def rank_by_blocks(step: ir.Graph) -> bool:
         return False
     editor = Editor(step)
     op, size = editor.op, min(_BLOCK_SIZES, key=lambda size: -len(bans) % size)
+    block_count = -(-len(bans) // size)
     banned_blocks = len(set(np.flatnonzero(bans) // size))
     filling, masked = [0, -len(bans) % size], np.float32(2 * MASKED)
     if any(filling):
@@ -26,14 +27,15 @@ def rank_by_blocks(step: ir.Graph) -> bool:
     block_bans = op("Reshape", op("Pad", banning.inputs[1], filling), [-1, size])
     blocks = op("Reshape", log_probs, [0, 0, -1, size])  # [batch, beam, block, size]
 
-    wanted = op("Min", op("Add", count, [banned_blocks]), [-(-len(bans) // size)])
+    wanted = op("Min", op("Add", count, [banned_blocks]), [block_count])
     _, best_blocks = editor.ops(2, "TopK", op("ReduceMax", blocks, [3], keepdims=0), wanted)
     finalists = op("GatherND", blocks, op("Unsqueeze", best_blocks, [3]), batch_dims=2)
     finalists = op("Add", finalists, op("Gather", block_bans, best_blocks))
     best, places = editor.ops(2, "TopK", op("Reshape", finalists, [0, 0, -1]), count)
-    own_block = op("GatherElements", best_blocks, op("Div", places, [size]), axis=2)
+    block_ids = op("Reshape", op("Range", np.int64(0), np.int64(block_count * size), np.int64(1)), [-1, size])
+    ids = op("Reshape", op("Gather", block_ids, best_blocks), [0, 0, -1])
     replace(top.outputs[0], best)
-    replace(top.outputs[1], op("Add", op("Mul", own_block, [size]), op("Mod", places, [size])))
+    replace(top.outputs[1], op("GatherElements", ids, places, axis=2))
     return True
 
 
