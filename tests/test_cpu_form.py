@@ -73,19 +73,21 @@ def test_a_scan_gives_the_fused_layers_results_whatever_the_padding_holds(cell, 
 @pytest.mark.parametrize(("reach", "products"), [(1.1, 1), (4, 2)])
 def test_summed_products_are_joined_only_at_like_ranges(reach, products):
     rng = np.random.default_rng(0)
-    left, right, *weights = rng.uniform(-1, 1, (4, 8, 8)).astype(np.float32)
+    left, right, bias, *weights = rng.uniform(-1, 1, (5, 8, 8)).astype(np.float32)
 
     def build(editor, left, right):
-        return [editor.op("Add", *map(editor.op, ["MatMul"] * 2, (left, right), weights))]
+        first, second = map(editor.op, ["MatMul"] * 2, (left, right), weights)
+        return [editor.op("Add", first, editor.op("Add", second, bias))]
 
     def rewrite(graph):
         ranges = {"left": (-1, 1), "right": (-reach, reach)}
         join_summed_products(graph, ranges)
+        tidy(ir.Model(graph, ir_version=IR_VERSION))
         assert len(weight_products(graph)) == products
         assert max(ranges[node.inputs[0].name][1] for node in weight_products(graph)) == reach
 
     [found] = run_graph(build, rewrite, left=left, right=right)
-    np.testing.assert_allclose(found, left @ weights[0] + right @ weights[1], atol=1e-5)
+    np.testing.assert_allclose(found, left @ weights[0] + right @ weights[1] + bias, atol=1e-5)
 
 
 def test_only_a_batch_opens_the_encoder_with_the_table(monkeypatch):

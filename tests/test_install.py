@@ -59,4 +59,4 @@ def test_the_promises_hold_from_a_wheel_on_plain_onnxruntime(run, tmp_path):
     assert " passed" in run("pytest", ROOT / "tests" / "test_translator.py", "-p", "no:cacheprovider")
     run("pip", "install", f"torch=={version('torch').partition('+')[0]}", "safetensors", "pyyaml")
     run("s2s", "import", ROOT / "exported" / "de-en", "--out", "run")
-    assert run("s2s", "verify", ROOT / "exported" / "de-en", "run").count("passes") == 2
+    assert run("s2s", "verify", ROOT / "exported" / "de-en", "run").count("passes") == 4

@@ -47,6 +47,9 @@ class Recurrent(nn.Module):
     def input_gates(self, inputs: Tensor) -> Tensor:
         return linear(inputs, self.rnn.weight_ih_l0, self.rnn.bias_ih_l0)
 
+    def state_gates(self, hidden: Tensor) -> Tensor:
+        return linear(hidden, self.rnn.weight_hh_l0, self.rnn.bias_hh_l0)
+
     @torch.jit.unused
     def _as_onnx_node(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The exporter has no packed sequences, but ONNX's own LSTM and GRU take lengths."""
@@ -79,13 +82,9 @@ class Lstm(Recurrent):
         super().__init__()
         self.rnn = nn.LSTM(width, size, bidirectional=bidirectional)
 
-    def input_gates(self, inputs: Tensor) -> Tensor:
-        """With both biases, which export then adds up once."""
-        return linear(inputs, self.rnn.weight_ih_l0, self.rnn.bias_ih_l0 + self.rnn.bias_hh_l0)
-
     def step(self, input_gates: Tensor, state: list[Tensor]) -> list[Tensor]:
         hidden, cell = state
-        enter, forget, update, output = (input_gates + linear(hidden, self.rnn.weight_hh_l0)).chunk(4, -1)
+        enter, forget, update, output = (input_gates + self.state_gates(hidden)).chunk(4, -1)
         cell = forget.sigmoid() * cell + enter.sigmoid() * update.tanh()
         return [output.sigmoid() * cell.tanh(), cell]
 
@@ -100,8 +99,7 @@ class Gru(Recurrent):
     def step(self, input_gates: Tensor, state: list[Tensor]) -> list[Tensor]:
         hidden = state[0]
         input_reset, input_keep, input_new = input_gates.chunk(3, -1)
-        state_gates = linear(hidden, self.rnn.weight_hh_l0, self.rnn.bias_hh_l0)
-        state_reset, state_keep, state_new = state_gates.chunk(3, -1)
+        state_reset, state_keep, state_new = self.state_gates(hidden).chunk(3, -1)
         new = (input_new + (input_reset + state_reset).sigmoid() * state_new).tanh()
         return [new + (input_keep + state_keep).sigmoid() * (hidden - new)]
 

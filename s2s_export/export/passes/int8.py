@@ -24,22 +24,30 @@ def weight_products(graph: ir.Graph) -> list[ir.Node]:
 
 
 def join_summed_products(graph: ir.Graph, ranges: Ranges) -> None:
-    """a @ U + b @ V becomes one product, where a and b lose little by sharing a scale."""
-    editor, products = Editor(graph), {node.outputs[0]: node for node in weight_products(graph)}
+    """Two linears that are added become one, where their inputs lose little by sharing a scale."""
+    editor = Editor(graph)
+    linears = {result: (node, bias) for node in weight_products(graph) for result, bias in [_with_bias(node)]}
     for total in [node for node in graph if node.op_type == "Add"]:
-        terms = [products[value] for value in total.inputs if value in products and len(value.uses()) == 1]
-        if len(terms) < 2:
+        if not all(value in linears and len(value.uses()) == 1 for value in total.inputs if value):
             continue
-        bounds = np.array(
-            [ranges[str(input_of(term, 0).name)] for term in terms]
-        )  # [term, lowest or highest]
+        terms, biases = zip(*(linears[value] for value in total.inputs if value), strict=True)
+        bounds = np.array([ranges[str(input_of(term, 0).name)] for term in terms])  # [term, 2]
         if np.ptp(bounds) <= _MOST_WIDENING * np.ptp(bounds, axis=1).min():
             joined = editor.op("Concat", *(term.inputs[0] for term in terms), axis=-1)
             joined.name = f"{total.outputs[0].name}_inputs"
             ranges[joined.name] = bounds.min().item(), bounds.max().item()
-            weight = np.vstack([constant_input(term, 1) for term in terms])
-            replace(total.outputs[0], editor.op("MatMul", joined, weight))
-            graph.remove([total, *terms], safe=True)
+            result = editor.op("MatMul", joined, np.vstack([constant_input(term, 1) for term in terms]))
+            if added := [array for bias in biases if (array := array_of(bias)) is not None]:
+                result = editor.op("Add", result, np.sum(added, axis=0))
+            replace(total.outputs[0], result)
+
+
+def _with_bias(product: ir.Node) -> tuple[ir.Value, ir.Value | None]:
+    """Its result once any constant bias is added, and that bias."""
+    users = product.outputs[0].consumers()
+    if len(users) == 1 and users[0].op_type == "Add" and array_of(users[0].inputs[1]) is not None:
+        return users[0].outputs[0], users[0].inputs[1]
+    return product.outputs[0], None
 
 
 def quantize(model: ir.Model, ranges: Ranges) -> None:
@@ -72,10 +80,7 @@ def _quantize_product(editor: Editor, node: ir.Node, bounds: tuple[float, float]
     scale = np.float32(max(highest - lowest, 1e-6) / 255)
     zero = np.uint8(round(-lowest / float(scale)))
     levels, scales = quantize_weight(constant_input(node, 1))
-    result, bias = node.outputs[0], None
-    users = result.consumers()
-    if len(users) == 1 and users[0].op_type == "Add" and array_of(users[0].inputs[1]) is not None:
-        result, bias = users[0].outputs[0], users[0].inputs[1]
+    result, bias = _with_bias(node)
     activations = editor.op("QuantizeLinear", node.inputs[0], scale, zero)
     replace(result, editor.op(PRODUCT, activations, levels, scale, scales, zero, None, bias))
 
