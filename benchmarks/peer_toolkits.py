@@ -55,15 +55,18 @@ class Toolkit:
 def parity(toolkit: Toolkit, exact: Translator, lines: list[str], cap: int = 60) -> None:
     expected, sources = toolkit.ask(lines, LengthCap(0, cap), scored=True), exact.pipeline.encode(lines)
     found = [best for best, *_ in exact.pipeline.decode(sources, DecodeOptions(beam_size=1, max_length=cap))]
-    alike = [
-        (ours, theirs) for ours, theirs in zip(found, expected, strict=True) if ours.ids == theirs["ids"]
-    ]
-    largest = max(np.abs(np.subtract(ours.log_probs, theirs["log_probs"])).max() for ours, theirs in alike)
+    alike, largest = 0, 0.0
+    for ours, theirs in zip(found, expected, strict=True):
+        alike += ours.ids == theirs["ids"]
+        # Up to and with the first tokens that differ, which only a tie leaves close.
+        length = len(os.path.commonprefix([ours.ids, theirs["ids"]])) + 1
+        gaps = np.subtract(ours.log_probs[:length], theirs["log_probs"][:length])
+        largest = max(largest, np.abs(gaps).max())
     columns = "lines", "same source ids", "same output ids", "largest log-probability difference"
     table(f"Exact ONNX against {toolkit.name}, greedy", *columns)
     row(
         len(lines),
         sum(ids == theirs["source"] for ids, theirs in zip(sources, expected, strict=True)),
-        len(alike),
+        alike,
         f"{largest:.1e}",
     )
