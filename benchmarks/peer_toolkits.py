@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from timing import row, table
 
 from s2s_export import DecodeOptions, Translator
@@ -59,9 +58,12 @@ def parity(toolkit: Toolkit, exact: Translator, lines: list[str], cap: int = 60)
     for ours, theirs in zip(found, expected, strict=True):
         alike += ours.ids == theirs["ids"]
         # Up to and with the first tokens that differ, which only a tie leaves close.
-        length = len(os.path.commonprefix([ours.ids, theirs["ids"]])) + 1
-        gaps = np.subtract(ours.log_probs[:length], theirs["log_probs"][:length])
-        largest = max(largest, np.abs(gaps).max())
+        for our_id, their_id, our_value, their_value in zip(
+            ours.ids, theirs["ids"], ours.log_probs, theirs["log_probs"], strict=False
+        ):
+            largest = max(largest, abs(our_value - their_value))
+            if our_id != their_id:
+                break
     columns = "lines", "same source ids", "same output ids", "largest log-probability difference"
     table(f"Exact ONNX against {toolkit.name}, greedy", *columns)
     row(

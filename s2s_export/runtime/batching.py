@@ -22,7 +22,7 @@ class BatchLimits(NamedTuple):
 
 
 GPU_LIMITS = BatchLimits(lines=256, rows=2048, tokens=16384)
-_FEWEST_SHARED_LINES = 32
+_FEWEST_SHARED_LINES = 16
 _MOST_LOGITS = 1 << 21
 _WORKERS_PER_STEP_UP, _MOST_STEPS_UP = 4, 4
 
