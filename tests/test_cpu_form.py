@@ -14,7 +14,7 @@ from s2s_export.export.passes.editing import IR_VERSION, OPSET, Editor, tidy
 from s2s_export.export.passes.int8 import join_summed_products, weight_products
 from s2s_export.export.passes.top_k import SMALLEST_VOCABULARY, rank_by_blocks
 from s2s_export.model.run import Run
-from s2s_export.runtime import onnx_backend
+from s2s_export.runtime import onnx_sessions
 from s2s_export.runtime.backend import MASKED
 from s2s_export.runtime.cuda import driver
 from s2s_export.runtime.ort import open_session
@@ -91,9 +91,9 @@ def test_summed_products_are_joined_only_at_like_ranges(reach, products):
 
 
 def test_only_a_batch_opens_the_encoder_with_the_table(monkeypatch):
-    opened, open_it = [], onnx_backend.open_session
+    opened, open_it = [], onnx_sessions.open_session
     monkeypatch.setattr(
-        onnx_backend, "open_session", lambda path, *rest: opened.append(path.name) or open_it(path, *rest)
+        onnx_sessions, "open_session", lambda path, *rest: opened.append(path.name) or open_it(path, *rest)
     )
     translator, lines = Translator(device="cpu", exact=True, threads=2), captions(60)
     alone = [translator.translate(line).text for line in lines]
@@ -129,6 +129,6 @@ def test_parity_runs_each_graph_on_however_few_lines(exact, shipped_run, monkeyp
         return Spoiled(session) if path.name == graph else session
 
     monkeypatch.setattr(driver, "gpu_count", lambda: 0)
-    monkeypatch.setattr(onnx_backend, "open_session", open_spoiled)
+    monkeypatch.setattr(onnx_sessions, "open_session", open_spoiled)
     results = parity.check_parity(exact.bundle, Run.open(shipped_run), captions(2), device)
     assert {result.backend for result in results if result.fails} == {row}

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from s2s_export import InputError, S2SError, Translator
-from s2s_export.runtime import onnx_backend
+from s2s_export.runtime import onnx_sessions
 from samples import captions
 
 POOL = """
@@ -50,7 +50,7 @@ def test_it_pickles_as_its_settings(numbers, monkeypatch):
 )
 def test_it_works_in_worker_processes(numbers, tmp_path, method, backend):
     # As for a large model, so that the sessions have thread pools to lose in the fork.
-    pooled = "import s2s_export.runtime.onnx_backend as backend; backend._LARGE_DECODER = 1"
+    pooled = "import s2s_export.runtime.onnx_sessions as backend; backend._LARGE_DECODER = 1"
     (tmp_path / "pool.py").write_text(pooled + POOL)
     command = [sys.executable, tmp_path / "pool.py", method, backend, numbers / "bundle"]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
@@ -65,7 +65,7 @@ def test_closing_frees_its_threads(monkeypatch):
     def threads():
         return set(os.listdir("/proc/self/task"))  # noqa: PTH208
 
-    monkeypatch.setattr(onnx_backend, "_LARGE_DECODER", 1)
+    monkeypatch.setattr(onnx_sessions, "_LARGE_DECODER", 1)
     Translator(device="cpu").translate_batch(captions(40))  # the libraries' own threads start once
     before = threads()
     with Translator(device="cpu", threads=3) as translator:

@@ -10,7 +10,7 @@ from s2s_export.bundle.manifest import ALLOWED_COST, CPU_GRAPHS
 from s2s_export.export import cpu_form
 from s2s_export.export.passes import fused_lstm, scan, top_k, values
 from s2s_export.model.run import Run
-from s2s_export.runtime import onnx_backend
+from s2s_export.runtime import onnx_backend, onnx_sessions
 from s2s_export.runtime.cuda import provider
 from s2s_export.runtime.search import search
 from s2s_export.text.tokenizers import START
@@ -40,7 +40,7 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
     monkeypatch.setattr(fused_lstm, "SMALLEST_SIZE", 1)
     monkeypatch.setattr(cpu_form, "SMALLEST_SAVING", 1)
     monkeypatch.setattr(top_k, "SMALLEST_VOCABULARY", 1)
-    monkeypatch.setattr(onnx_backend, "FEWEST_LINES_FOR_A_SCAN", 2)
+    monkeypatch.setattr(onnx_sessions, "FEWEST_LINES_FOR_A_SCAN", 2)
     if keys["attention"] in ("none", "additive") or keys["cell"] == "gru":
         monkeypatch.setattr(scan, "SMALLEST_SIZE", 1)
     if keys["encoder_layers"] < 3:

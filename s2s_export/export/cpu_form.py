@@ -6,9 +6,10 @@ from onnx_ir.passes import common
 from s2s_export.bundle.manifest import CPU_GRAPHS
 from s2s_export.export.onnx_graphs import Graphs
 from s2s_export.export.passes.editing import input_of, tidy
+from s2s_export.export.passes.output_bias import multiply_output_bias
 from s2s_export.export.passes.scan import recurrent_layers, spell_out
 from s2s_export.export.passes.tables import look_up_products
-from s2s_export.export.passes.top_k import multiply_output_bias, rank_by_blocks
+from s2s_export.export.passes.top_k import rank_by_blocks
 
 SMALLEST_SAVING = 1 << 16
 """Multiply-adds for each token and direction, from which a table repays its Scan."""

@@ -15,7 +15,7 @@ from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import Backend, Candidates, Decoding, Ids
 from s2s_export.runtime.batching import pad, plan_batches
 from s2s_export.runtime.hypotheses import Hypothesis
-from s2s_export.runtime.onnx_backend import exact_graphs, open_exact
+from s2s_export.runtime.onnx_sessions import exact_graphs, open_exact
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.translator import Translator

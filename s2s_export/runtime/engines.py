@@ -53,7 +53,7 @@ def _open(bundle: Bundle, backend: Format, device: str, exact: bool, threads: in
 
 
 def _onnx_on_cpu(bundle: Bundle, exact: bool, threads: int | None) -> Engine:
-    from s2s_export.runtime.onnx_backend import open_exact, open_int8
+    from s2s_export.runtime.onnx_sessions import open_exact, open_int8
 
     if not exact and bundle.manifest.runs_int8:
         return Engine(Pipeline(bundle, open_int8(bundle, threads), Workers(threads)), "cpu", False)

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from s2s_export.export.passes.editing import Editor, constant_input, input_of, replace
 from s2s_export.export.passes.int8 import Ranges, quantize_weight
+from s2s_export.export.passes.scan import size_of
 
 SMALLEST_SIZE = 128
 """The smallest size at which it has been timed. A smaller layer stays fp32."""
@@ -20,8 +21,7 @@ _PIN_BIASES = _SATURATING * np.array([-1, 1, 1, 0], np.float32)  # input shut, o
 
 
 def fusable_layers(graph: ir.Graph) -> list[ir.Node]:
-    layers = [node for node in graph if node.op_type == "LSTM"]
-    return [node for node in layers if constant_input(node, 2).shape[2] >= SMALLEST_SIZE]
+    return [node for node in graph if node.op_type == "LSTM" and size_of(node) >= SMALLEST_SIZE]
 
 
 def quantize_lstms(graph: ir.Graph, ranges: Ranges) -> None:

@@ -1,4 +1,4 @@
-"""Keys by position, not by unit: ONNX Runtime multiplies one query by them in half the time."""
+"""Keys by position, not by unit: ONNX Runtime multiplies one query by them more quickly."""
 
 import onnx_ir as ir
 
