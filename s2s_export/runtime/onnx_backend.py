@@ -38,7 +38,7 @@ class OnnxBackend(GraphBackend):
         self, tokens: Ids, parents: Ids, count: int, state: Floats, memory: Memory, attention: bool
     ) -> tuple[Floats, Candidates]:
         if state.shape[2] >= WIDE_STATE:  # so that those products skip the rows that nothing continues
-            state, parents = _continued_rows(state.reshape(-1, 1, state.shape[2]), parents)
+            state, parents = _continued_rows(state, parents)
         unsorted = count == EVERY_TOKEN and "distribution" in self._step.output_names
         feeds = {
             "tokens": tokens,
@@ -69,6 +69,9 @@ class OnnxBackend(GraphBackend):
 
 def _continued_rows(state: Floats, parents: Ids) -> tuple[Floats, Ids]:
     """As np.unique would give them, in a fraction of its time."""
+    if parents.shape[1] == 1 and state.shape[:2] == parents.shape:  # a greedy step in which no line ended
+        return state, parents
+    state = state.reshape(-1, 1, state.shape[2])
     continued = np.bincount(parents.ravel()).nonzero()[0]
     if len(continued) == len(state):
         return state, parents

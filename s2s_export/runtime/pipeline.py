@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from s2s_export.runtime.backend import Backend, Model
 from s2s_export.runtime.checks import check_options
@@ -14,7 +15,9 @@ from s2s_export.runtime.search import search, search_greedily
 from s2s_export.runtime.steering import Request, Steered
 from s2s_export.runtime.translation import Translation
 from s2s_export.runtime.workers import Workers
-from s2s_export.runtime.writing import join_sentences, write_best, write_scored
+from s2s_export.runtime.writing import join_sentences, ranked, write, write_scored
+
+T = TypeVar("T", Hypothesis, Translation)
 
 _WHOLE_LINES = DecodeOptions(split_sentences=False)
 
@@ -34,9 +37,11 @@ class Pipeline:
         if self.exact and options.needs_whole_vocabulary:
             return self.exact().translate(lines, options, first_number)
         inner, read, prefixes = self._read(lines, options, first_number)
-        decoded = self.decode(read.ids, inner, prefixes)
+        decoded = self._decode(
+            read.ids, inner, prefixes, lambda index, found: write(self.model, read.sentences[index], found, inner)
+        )
         read.mark_unsolved(decoded)
-        written = [write_best(self.model, *pair, inner) for pair in zip(read.sentences, decoded, strict=True)]
+        written = list(map(ranked, decoded))
         if options.glossary:
             written = apply_glossary(self.model, read.sentences, written, prefixes, inner, self.score)
         if options.glossary and not (options.attention or options.alignments):
@@ -60,7 +65,7 @@ class Pipeline:
             request, searching, found = Request(source, prefixes.get(index, ())), self._searching(inner), []
             backend, cap = self._steered([request], inner), self._cap(request, inner)
             for hypothesis in search_greedily(backend, source, cap, searching) if source else ():
-                found = [write_best(self.model, sentence, [hypothesis], inner)]
+                found = [write(self.model, sentence, hypothesis, inner)]
                 yield finish(self.model, line, join_sentences(done + found), options)
             done += found
         if not done:
@@ -94,35 +99,38 @@ class Pipeline:
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
         return read_sources(self.model, lines, _WHOLE_LINES, 1, 1).ids
 
-    def decode(
+    def decode(self, sources: Sequence[Sequence[int]], options: DecodeOptions) -> list[list[Hypothesis]]:
+        """Each source's hypotheses, best first. An empty source has none."""
+        return self._decode(sources, options, {}, lambda _, hypothesis: hypothesis)
+
+    def _decode(
         self,
         sources: Sequence[Sequence[int]],
         options: DecodeOptions,
-        prefixes: dict[int, list[int]] | None = None,
-    ) -> list[list[Hypothesis]]:
-        """Each source's hypotheses, best first. An empty source has none. `prefixes` are by source index."""
+        prefixes: dict[int, list[int]],
+        convert: Callable[[int, Hypothesis], T],
+    ) -> list[list[T]]:
+        """`prefixes` and `convert` go by source index. A worker converts, while the others run their graphs."""
         draws, searching = options.n_best if options.samples else 1, self._searching(options)
-        requests = [
-            Request(source, (prefixes or {}).get(index, ()), draw)
-            for index, source in enumerate(sources)
-            for draw in range(draws)
-        ]
 
-        def work(indices: list[int]) -> list[list[Hypothesis]]:
-            batch = [requests[index] for index in indices]
+        def work(places: list[int]) -> list[list[T]]:
+            lines = [place // draws for place in places]
+            batch = [
+                Request(sources[line], prefixes.get(line, ()), place % draws)
+                for line, place in zip(lines, places, strict=True)
+            ]
             caps = [self._cap(request, options) for request in batch]
-            return search(
-                self._steered(batch, options), [request.source for request in batch], caps, searching
-            )
+            found = search(self._steered(batch, options), [sources[line] for line in lines], caps, searching)
+            return [[convert(line, each) for each in best] for line, best in zip(lines, found, strict=True)]
 
-        found = self.workers.run(work, [len(request.source) for request in requests], searching)
+        found = self.workers.run(work, [len(source) for source in sources for _ in range(draws)], searching)
         if draws == 1:
             return [found.get(index, []) for index in range(len(sources))]
         drawn = (
-            [h for draw in range(draws) for h in found.get(index * draws + draw, [])]
+            [each for draw in range(draws) for each in found.get(index * draws + draw, [])]
             for index in range(len(sources))
         )
-        return [sorted(each, key=lambda h: (h.truncated, -h.score)) for each in drawn]
+        return [sorted(samples, key=lambda each: (each.truncated, -each.score)) for samples in drawn]
 
     def _read(
         self, lines: Sequence[str], options: DecodeOptions, first_number: int

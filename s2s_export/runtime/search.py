@@ -58,36 +58,34 @@ def _run_steps(
 
         yield steps, origins, endings  # the endings of this step are added on the way to the next
 
-        length = len(steps)
-        stops, live = tokens == END, is_live(scores)
+        length, stops = len(steps), tokens == END
         if length >= lowest_cap:
             stops |= np.array([[caps[line] <= length] for line in lines])
-        if np.count_nonzero(stops):
-            for place in (stops & live).ravel().nonzero()[0].tolist():
+        ended = stops.ravel().nonzero()[0].tolist()  # places, which at a beam of 1 are lines
+        for place in ended:
+            if is_live(total := scores.item(place)):
                 row, rank = divmod(place, stops.shape[1])
-                found = tokens.item(place), scores.item(place), earlier_candidates + choices.item(place)
-                endings[lines[row]].append(_ending(*found, length, options))
-                if _settles(rank, len(endings[lines[row]]), options):
+                found, choice = endings[lines[row]], earlier_candidates + choices.item(place)
+                found.append(_ending(tokens.item(place), total, choice, length, options))
+                if wide and _settles(rank, len(found), options):
                     stops[row] = True
-            live &= ~stops
-            if wide:
-                scores = hold_stopped(np, scores, stops)
-            ended = np.flatnonzero(~(live.any(axis=1) if wide else live)).tolist()
-            if len(ended) == len(lines):
-                return
-            if ended:
-                size, holes, movers = _fill_holes(len(lines), ended)
-                decoding.shrink(size, holes, movers)
-                kept, rows = np.arange(size), rows[:size]
-                for hole, mover in zip(holes, movers, strict=True):
-                    kept[hole], lines[hole] = mover, lines[mover]
-                del lines[size:]
-                choices, tokens, scores, live = (
-                    each.take(kept, 0) for each in (choices, tokens, scores, live)
-                )
-        parents = choices // candidates.tokens.shape[2]
+        if wide and ended:
+            scores = hold_stopped(np, scores, stops)
+            ended = np.flatnonzero(~is_live(scores).any(axis=1)).tolist()
+        if len(ended) == len(lines):
+            return
+        if ended:
+            size, holes, movers = _fill_holes(len(lines), ended)
+            decoding.shrink(size, holes, movers)
+            kept, rows = np.arange(size), rows[:size]
+            for hole, mover in zip(holes, movers, strict=True):
+                kept[hole], lines[hole] = mover, lines[mover]
+            del lines[size:]
+            choices, tokens, scores = choices.take(kept, 0), tokens.take(kept, 0), scores.take(kept, 0)
+        parents = choices
         if wide:  # places that are not live share one parent, which spares a backend work
-            parents[~live] = parents[0, 0]
+            parents = choices // candidates.tokens.shape[2]
+            parents[~is_live(scores)] = parents[0, 0]
         origins.append(choices + earlier_candidates)
         earlier_candidates += candidates.tokens.size
 

@@ -16,14 +16,8 @@ _BLANK = Translation("")
 _WIDE_STOPS = tuple("。！？」』")  # take no space after them
 
 
-def write_best(
-    model: Model, sentence: str, hypotheses: list[Hypothesis], options: DecodeOptions
-) -> Translation:
-    if not hypotheses:
-        return _BLANK
-    return ranked(
-        [_write(model, sentence, found, options, model.spec.copies_unknown) for found in hypotheses]
-    )
+def write(model: Model, sentence: str, hypothesis: Hypothesis, options: DecodeOptions) -> Translation:
+    return _write(model, sentence, hypothesis, options, model.spec.copies_unknown)
 
 
 def write_scored(
@@ -41,10 +35,10 @@ def write_scored(
 def _write(
     model: Model, sentence: str, hypothesis: Hypothesis, options: DecodeOptions, copies: bool
 ) -> Translation:
-    length = len(hypothesis.ids) - (not hypothesis.truncated)
-    ordered = model.target.in_reading_order
+    target, truncated = model.target, hypothesis.truncated
+    length, ordered = len(hypothesis.ids) - (not truncated), target.in_reading_order
     ids = ordered(hypothesis.ids[:length])
-    tokens = [model.target.tokens[id_] for id_ in ids]
+    tokens = list(map(target.tokens.__getitem__, ids))
     source_tokens = rows = None
     if options.attention or (copies and UNKNOWN in ids):
         weights = ordered(list(hypothesis.attention[:length]))
@@ -55,9 +49,8 @@ def _write(
             source_tokens = tuple(model.source.typed_tokens(sentence))
             rows = tuple(tuple(row[positions].tolist()) for row in weights)
     log_probs = (*ordered(hypothesis.log_probs[:length]), *hypothesis.log_probs[length:])
-    text = model.target.join(tokens)
     return Translation(
-        text, hypothesis.score, tuple(tokens), log_probs, hypothesis.truncated, source_tokens, rows
+        target.join(tokens), hypothesis.score, tuple(tokens), log_probs, truncated, source_tokens, rows
     )
 
 
@@ -71,8 +64,10 @@ def join_sentences(sentences: list[Translation]) -> Translation:
 
 
 def ranked(translations: list[Translation]) -> Translation:
-    best, *others = translations
-    return replace(best, alternatives=tuple(others)) if others else best
+    """The first, with the others as its alternatives. None give a blank."""
+    if len(translations) > 1:
+        return replace(translations[0], alternatives=tuple(translations[1:]))
+    return translations[0] if translations else _BLANK
 
 
 def _join(parts: list[Translation]) -> Translation:

@@ -107,7 +107,10 @@ class Tokenizer(ABC):
         return text if self.config.unicode_form == "none" else unicodedata.normalize("NFC", text)
 
     def clean(self, line: str) -> str:
-        if not line.isprintable():
+        if line.isprintable():
+            if unicodedata.is_normalized("NFC", line):  # as nearly all lines are
+                return self.config.clean(line)
+        else:
             line = "".join(character for character in line if not self._is_noise(character))
         if self.config.unicode_form == "none" and not line.isascii():
             # As written, unless that costs characters which its usual spelling would not.

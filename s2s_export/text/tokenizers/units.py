@@ -79,7 +79,7 @@ class Pieces(Subwords):
         return encode_lines(self._processor, lines, threads, str)
 
     def join(self, tokens: list[str]) -> str:
-        text: str = self._processor.decode_pieces(tokens)
+        text: str = self._processor.decode(tokens)
         return text.replace(SPACE_MARK, " ")
 
     def parts_words(self, character: str) -> bool:
