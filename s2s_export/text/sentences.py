@@ -7,8 +7,8 @@ from itertools import accumulate, pairwise
 MAX_SENTENCE_CHARACTERS = 20_000
 """Far above any sentence within the limit on tokens, and few enough for spaCy to split in a moment."""
 
-# Most lines are plain words up to a last mark, and need no closer look.
-_ONE_SENTENCE = re.compile(r"[\w\s,-]*+[^\w]*")
+# Most lines are plain words up to a last mark, and need no closer look. ASCII first is quicker.
+_ONE_SENTENCE = re.compile(r"[a-z A-Z\w\s,-]*+[^\w]*")
 _WORD = re.compile(r"\w+")
 _GERMAN_ORDINAL = re.compile(
     r"\b(?:d(?:er|ie|as|e[mns])|[dkms]?ein\w*|ihr\w*|unser\w*|jede\w*|[ai]m|zu[mr]|vom|beim) \d{1,3}\.\s*$",

@@ -83,6 +83,8 @@ class Tokenizer(ABC):
         """Ids in the order that the model reads. A blank line has none."""
         encoded = self._ids([self.clean(line) for line in lines], threads)
         start, end = [START] * self.config.start_token, [END] * self.config.end_token
+        if not (start or end or self.config.reverse):
+            return encoded
         return [start + self.in_reading_order(ids) + end if ids else ids for ids in encoded]
 
     def typed_words(self, line: str) -> tuple[list[int], list[str]]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from s2s_export.errors import OptionError, needs_extra
-from s2s_export.text.tokenizers.base import UNKNOWN, TokenizerConfig
+from s2s_export.text.tokenizers.base import TokenizerConfig
 from s2s_export.text.tokenizers.units import UNITS, Scheme
 from s2s_export.text.tokenizers.words import Vocabulary, WordTokenizer
 
@@ -25,7 +25,7 @@ class ImportedTokenizer(WordTokenizer):
     def __init__(self, config: TokenizerConfig, content: bytes) -> None:
         super().__init__(config, content)
         self.scheme = scheme = msgspec.json.decode(content, type=ImportedVocabulary).scheme
-        self._units = UNITS[scheme.units](scheme, set(self._id_of))
+        self._units = UNITS[scheme.units](scheme, self._id_of)
         self._moses = _Moses(scheme.moses, scheme.tidies) if scheme.moses else None
 
     @classmethod
@@ -43,9 +43,7 @@ class ImportedTokenizer(WordTokenizer):
         ).split("\n")
 
     def _ids(self, lines: list[str], threads: int) -> list[list[int]]:
-        id_of, fold_case = self._id_of.get, self.config.fold_case
-        split = self._units.split_all([fold_case(self._prepared(line)) for line in lines], threads)
-        return [[id_of(token, UNKNOWN) for token in tokens] for tokens in split]
+        return self._units.ids([self.config.fold_case(self._prepared(line)) for line in lines], threads)
 
     def _typed_words(self, line: str) -> list[str]:
         """Only whole words are ever copied, so pieces stand for themselves."""

@@ -2,7 +2,7 @@
 
 import io
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import sentencepiece
 
@@ -21,14 +21,11 @@ _MOST_TRAINING_LINES = 200_000
 _MERGES_PER_ROOT_OF_CHARACTERS = 3.5
 _LINES_WORTH_A_THREAD = 32
 
-T = TypeVar("T", int, str)
 
-
-def encode_lines(processor: Any, lines: list[str], threads: int, kind: type[T]) -> list[list[T]]:
-    """Ids or pieces, as `kind` is int or str."""
+def encode_lines(processor: Any, lines: list[str], threads: int) -> list[list[int]]:
     if len(lines) < _LINES_WORTH_A_THREAD:
-        return [processor.encode(line, out_type=kind) for line in lines]
-    encoded: list[list[T]] = processor.encode(lines, out_type=kind, num_threads=threads)
+        return [processor.encode(line) for line in lines]
+    encoded: list[list[int]] = processor.encode(lines, num_threads=threads)
     return encoded
 
 
@@ -76,7 +73,7 @@ class PieceTokenizer(Tokenizer):
         return pieces
 
     def _ids(self, lines: list[str], threads: int) -> list[list[int]]:
-        return encode_lines(self._processor, [self.config.fold_case(line) for line in lines], threads, int)
+        return encode_lines(self._processor, [self.config.fold_case(line) for line in lines], threads)
 
     def _typed_words(self, line: str) -> list[str]:
         words = line.split(" ")

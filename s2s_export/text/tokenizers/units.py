@@ -10,6 +10,7 @@ import msgspec
 import sentencepiece
 
 from s2s_export.errors import needs_extra
+from s2s_export.text.tokenizers.base import UNKNOWN
 from s2s_export.text.tokenizers.pieces import encode_lines
 
 SPACE_MARK, JOINER, CONTINUED = "\u2581", "\uffed", "@@"
@@ -35,14 +36,18 @@ class Scheme(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Words:
-    def __init__(self, scheme: Scheme, known: set[str]) -> None:
-        pass
+    def __init__(self, scheme: Scheme, known: dict[str, int]) -> None:
+        """`known` has the vocabulary's ids."""
+        self._known = known
 
     def split(self, line: str) -> list[str]:
         return [word for word in line.split(" ") if word]
 
-    def split_all(self, lines: list[str], threads: int) -> list[list[str]]:
-        return [self.split(line) for line in lines]
+    def ids(self, lines: list[str], threads: int) -> list[list[int]]:
+        return [self._ids_of(self.split(line)) for line in lines]
+
+    def _ids_of(self, tokens: list[str]) -> list[int]:
+        return [self._known.get(token, UNKNOWN) for token in tokens]
 
     def join(self, tokens: list[str]) -> str:
         return " ".join(tokens)
@@ -69,14 +74,22 @@ class Subwords(Words):
 
 
 class Pieces(Subwords):
-    def __init__(self, scheme: Scheme, known: set[str]) -> None:
+    def __init__(self, scheme: Scheme, known: dict[str, int]) -> None:
+        super().__init__(scheme, known)
         self._processor = sentencepiece.SentencePieceProcessor(model_proto=scheme.model)
+        self._our_ids = self._ids_of(self._processor.id_to_piece(list(range(len(self._processor)))))
 
     def split(self, line: str) -> list[str]:
-        return self.split_all([line], 1)[0]
+        pieces: list[str] = self._processor.encode(line, out_type=str)
+        return pieces
 
-    def split_all(self, lines: list[str], threads: int) -> list[list[str]]:
-        return encode_lines(self._processor, lines, threads, str)
+    def ids(self, lines: list[str], threads: int) -> list[list[int]]:
+        """By the model's own ids, which is quicker. A piece that it lacks may still be in the vocabulary."""
+        unknown, ours = self._processor.unk_id(), self._our_ids.__getitem__
+        return [
+            self._ids_of(self.split(line)) if unknown in ids else list(map(ours, ids))
+            for line, ids in zip(lines, encode_lines(self._processor, lines, threads), strict=True)
+        ]
 
     def join(self, tokens: list[str]) -> str:
         text: str = self._processor.decode(tokens)
@@ -87,7 +100,8 @@ class Pieces(Subwords):
 
 
 class Merges(Subwords):
-    def __init__(self, scheme: Scheme, known: set[str]) -> None:
+    def __init__(self, scheme: Scheme, known: dict[str, int]) -> None:
+        super().__init__(scheme, known)
         with needs_extra("imported"):
             from subword_nmt.apply_bpe import BPE
         self._bpe = BPE(io.StringIO(scheme.model.decode()), vocab=known if scheme.known_only else None)
@@ -103,7 +117,8 @@ class Merges(Subwords):
 
 
 class OpenNmtTokens(Subwords):
-    def __init__(self, scheme: Scheme, known: set[str]) -> None:
+    def __init__(self, scheme: Scheme, known: dict[str, int]) -> None:
+        super().__init__(scheme, known)
         with needs_extra("onmttok"):
             import pyonmttok
         with tempfile.TemporaryDirectory() as folder:  # it reads a model only from a file
