@@ -4,15 +4,19 @@ import time
 from collections import Counter
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import onnx_ir as ir
 from timing import rates_in_turns, row, table
 
 from s2s_export import Translator
+from s2s_export.bundle.manifest import SHORTLIST
 from s2s_export.export.passes.editing import IR_VERSION, OPSET, Editor, tidy
+from s2s_export.runtime import ort
 from s2s_export.runtime.batching import cpu_limits
 from s2s_export.runtime.ort import open_session
+from s2s_export.runtime.shortlist import Shortlist
 from s2s_export.runtime.workers import Workers
 
 _SIDE = 768
@@ -52,20 +56,16 @@ def shares(translator: Translator, lines: list[str]) -> None:
     title = f"One thread's time. Its matrix rate is {peak / 1e9:.0f} billion multiply-adds a second."
     table(title, "lines", "beam", "encoder graph", "step graphs", "Python", "of the matrix rate")
     single = Translator(translator.bundle.folder, device="cpu", threads=1)
-    backend: Any = single.pipeline.backend
     spent: Counter[str] = Counter()
 
-    def timed(part: str, run: Any, *arguments: Any) -> Any:
+    def timed(session: Any, outputs: list[str], feeds: dict[str, Any], run: Any = ort._Session.run) -> Any:
         start = time.perf_counter()
-        results = run(*arguments)
-        spent[part] += time.perf_counter() - start
+        results = run(session, outputs, feeds)
+        spent["encoder" if "source" in feeds else "step"] += time.perf_counter() - start
         return results
 
-    for part, session in [
-        ("encoder", backend._encoder(1)),
-        *(("step", s) for s in [backend._step, *backend._searches.values()]),
-    ]:
-        session.run = partial(timed, part, session.run)
+    single.translate_batch(lines[:50], beam_size=1)  # opens the graph for greedy batches
+    shortlist = Shortlist.load(single.bundle.path(SHORTLIST))
     for name, workers in [
         ("one at a time", 0),
         ("together", 1),
@@ -76,26 +76,27 @@ def shares(translator: Translator, lines: list[str]) -> None:
         for beam_size in (1, 5):
             spent.clear()
             start = time.perf_counter()
-            found = (
-                single.translate_batch(sample, beam_size=beam_size)
-                if workers
-                else [single.translate(line, beam_size=beam_size) for line in sample]
-            )
+            with patch.object(ort._Session, "run", timed):
+                found = (
+                    single.translate_batch(sample, beam_size=beam_size)
+                    if workers
+                    else [single.translate(line, beam_size=beam_size) for line in sample]
+                )
             total = time.perf_counter() - start
             work = sum(
-                _multiply_adds(single, ids, 1 + beam_size * len(result.tokens))
+                _multiply_adds(single, shortlist, ids, 1 + beam_size * len(result.tokens))
                 for ids, result in zip(single.pipeline.encode(sample), found, strict=True)
             )
             parts = spent["encoder"], spent["step"], total - spent.total(), work / peak
             row(name, beam_size, *(f"{part / total:.0%}" for part in parts))
 
 
-def _multiply_adds(translator: Translator, source: list[int], rows: int) -> int:
+def _multiply_adds(translator: Translator, shortlist: Shortlist, source: list[int], rows: int) -> int:
     sizes = translator.bundle.spec.architecture
     embedding, encoder, decoder, head = (
         sizes[key] for key in ("source_embedding", "encoder_size", "decoder_size", "target_embedding")
     )
-    columns = translator.pipeline.backend._shortlist.for_lines(np.array([source])).size
+    columns = shortlist.for_lines(np.array([source])).size
     per_position = 8 * encoder * (embedding + encoder) + 2 * encoder * (decoder + head) + embedding * head
     per_row = 4 * decoder * decoder + (decoder + head) * len(source) + head * (decoder + columns)
     return len(source) * per_position + rows * per_row

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from oracle import FakeModel, slow_beam_search
 from s2s_export import DecodeOptions, InputError, OptionError, Translator
 from s2s_export.cli.translate import command
+from s2s_export.runtime.onnx_backend import OnnxBackend
 from s2s_export.runtime.search import search
 from s2s_export.runtime.steering import Request, Steered
 from s2s_export.text.terms import Terms
@@ -59,7 +60,8 @@ def test_controls_equal_the_slow_oracle(prefixes, beam_size, min_length, ngram, 
     controls = {"min_length": min_length, "no_repeat_ngram_size": ngram, "banned_words": banned}
     options = DecodeOptions(beam_size=beam_size, n_best=beam_size, **controls)
     requests = [Request([4 + line], prefix) for line, prefix in enumerate(prefixes)]
-    for (source, prefix, _), found in zip(requests, steered_search(fake, requests, 7, options), strict=True):
+    for request, found in zip(requests, steered_search(fake, requests, 7, options), strict=True):
+        source, prefix = request.source, request.prefix
 
         def log_probs(source, ids, prefix=prefix):
             return {t: p for t, p in fake.log_probs(source, ids).items() if allowed(prefix, [*ids, t])}
@@ -199,10 +201,8 @@ def test_tokens_come_as_they_are_produced(fast, s2s, monkeypatch):
     line = f"{LINE} Eine Frau."
     whole = fast.translate(line, beam_size=1)
     assert s2s("translate", "--stream-tokens", line, "")[1] == whole.text + "\n\n"
-    steps, run_step = [], fast.pipeline.backend.run_step
-    monkeypatch.setattr(
-        fast.pipeline.backend, "run_step", lambda *arguments: steps.append(1) or run_step(*arguments)
-    )
+    steps, run_step = [], OnnxBackend.run_step
+    monkeypatch.setattr(OnnxBackend, "run_step", lambda *arguments: steps.append(1) or run_step(*arguments))
     growing = fast.stream_tokens(line)
     assert (next(growing).tokens, len(steps)) == (whole.tokens[:1], 1)
     *_, last = growing

@@ -7,16 +7,18 @@ import onnx_ir as ir
 import pytest
 
 from s2s_export import Translator
-from s2s_export.bundle.manifest import CPU_GRAPHS, ONNX_GRAPHS
+from s2s_export.bundle.manifest import CPU_GRAPHS, GREEDY_STEP, ONNX_GRAPHS
 from s2s_export.export import parity
 from s2s_export.export.passes import scan
 from s2s_export.export.passes.editing import IR_VERSION, OPSET, Editor, tidy
-from s2s_export.export.passes.int8 import join_summed_products, weight_products
+from s2s_export.export.passes.int8 import share_a_scale
+from s2s_export.export.passes.joins import join_summed_products
 from s2s_export.export.passes.top_k import SMALLEST_VOCABULARY, rank_by_blocks
 from s2s_export.model.run import Run
 from s2s_export.runtime import onnx_sessions
 from s2s_export.runtime.backend import MASKED
 from s2s_export.runtime.cuda import driver
+from s2s_export.runtime.onnx_backend import GreedyBackend
 from s2s_export.runtime.ort import open_session
 from samples import captions
 
@@ -77,48 +79,79 @@ def test_summed_products_are_joined_only_at_like_ranges(reach, products):
 
     def build(editor, left, right):
         first, second = map(editor.op, ["MatMul"] * 2, (left, right), weights)
-        return [editor.op("Add", first, editor.op("Add", second, bias))]
+        return [editor.op("Add", editor.op("Add", left, first), editor.op("Add", second, bias))]
 
     def rewrite(graph):
         ranges = {"left": (-1, 1), "right": (-reach, reach)}
-        join_summed_products(graph, ranges)
+        assert join_summed_products(graph, lambda found: share_a_scale(found, ranges)) == (products == 1)
         tidy(ir.Model(graph, ir_version=IR_VERSION))
-        assert len(weight_products(graph)) == products
-        assert max(ranges[node.inputs[0].name][1] for node in weight_products(graph)) == reach
+        assert sum(node.op_type == "MatMul" for node in graph) == products
 
     [found] = run_graph(build, rewrite, left=left, right=right)
-    np.testing.assert_allclose(found, left @ weights[0] + right @ weights[1] + bias, atol=1e-5)
+    np.testing.assert_allclose(found, left + left @ weights[0] + right @ weights[1] + bias, atol=1e-5)
 
 
-def test_only_a_batch_opens_the_encoder_with_the_table(monkeypatch):
+def test_only_a_batch_opens_the_graphs_for_batches(monkeypatch):
     opened, open_it = [], onnx_sessions.open_session
     monkeypatch.setattr(
-        onnx_sessions, "open_session", lambda path, *rest: opened.append(path.name) or open_it(path, *rest)
+        onnx_sessions, "open_session", lambda path, **rest: opened.append(path.name) or open_it(path, **rest)
     )
     translator, lines = Translator(device="cpu", exact=True, threads=2), captions(60)
     alone = [translator.translate(line).text for line in lines]
     assert opened == ["encoder.onnx", "decoder.cpu.onnx"]
     assert [found.text for found in translator.translate_batch(lines)] == alone
     assert opened[2:] == ["encoder.cpu.onnx"]
+    translator.translate_batch(lines, beam_size=1)
+    assert opened[3:] == [GREEDY_STEP]
 
 
-def test_an_open_translator_outlives_its_folder(exact, tmp_path):
-    folder, lines = shutil.copytree(exact.bundle.folder, tmp_path / "bundle"), captions(60)
-    translator = Translator(folder, device="cpu", exact=True, threads=2)
+@pytest.mark.parametrize("form", ["fast", "exact"])
+@pytest.mark.parametrize(
+    "options", [{}, {"min_length": 9, "attention": True}, {"top_k": 3, "seed": 1}], ids=str
+)
+def test_the_greedy_step_gives_what_the_general_one_gives(request, monkeypatch, form, options):
+    translator, lines = request.getfixturevalue(form), captions(40)
+    steps, run_step = [], GreedyBackend.run_step
+    monkeypatch.setattr(GreedyBackend, "run_step", lambda *given: steps.append(1) or run_step(*given))
+
+    def results():
+        found = translator.translate_batch(lines, beam_size=1, **options)
+        return found + translator.score(lines, [each.text for each in found])
+
+    found, taken = results(), len(steps)
+    monkeypatch.setattr(onnx_sessions, "FEWEST_LINES_FOR_A_BATCH", 99)
+    for ours, general in zip(found, results(), strict=True):
+        assert ours.tokens == general.tokens
+        np.testing.assert_allclose(ours.log_probs, general.log_probs, atol=1e-4)
+        np.testing.assert_allclose(ours.attention or 0, general.attention or 0, atol=1e-4)
+    assert 0 < taken == len(steps)
+
+
+@pytest.mark.parametrize("form", ["fast", "exact"])
+def test_an_open_translator_outlives_its_folder(request, tmp_path, form):
+    usual = request.getfixturevalue(form)
+    folder, lines = shutil.copytree(usual.bundle.folder, tmp_path / "bundle"), captions(60)
+    translator = Translator(folder, device="cpu", exact=usual.exact, threads=2)
     shutil.rmtree(folder)
-    found, expected = ([it.text for it in each.translate_batch(lines)] for each in (translator, exact))
+    found, expected = (
+        [it.text for it in each.translate_batch(lines, beam_size=1)] for each in (translator, usual)
+    )
     assert found == expected
 
 
 @pytest.mark.parametrize("device", ["cpu", "auto"])
 @pytest.mark.parametrize(
     ("graph", "row"),
-    [*((name, "onnx plain") for name in ONNX_GRAPHS), *((name, "onnx") for name in CPU_GRAPHS)],
+    [
+        *((name, "onnx plain") for name in ONNX_GRAPHS),
+        *((name, "onnx") for name in (*CPU_GRAPHS, GREEDY_STEP)),
+    ],
 )
 def test_parity_runs_each_graph_on_however_few_lines(exact, shipped_run, monkeypatch, graph, row, device):
     class Spoiled:
         def __init__(self, session):
             self.session, self.output_names = session, session.output_names
+            self.get_inputs = session.get_inputs
 
         def run(self, wanted, feeds):
             state, *others = self.session.run(wanted, feeds)

@@ -12,7 +12,7 @@ from cuda_kernels import assert_fit_for_cuda
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import ALLOWED_COST, FastForm
-from s2s_export.export import gate, int8_form, parity, publish
+from s2s_export.export import gate, int8_graphs, parity, publish
 from s2s_export.model.run import RUN_FORMAT, Run
 from s2s_export.model.weights import load_tensors, save_tensors
 from s2s_export.runtime.batching import pad
@@ -136,8 +136,8 @@ def test_a_costly_fast_form_is_not_the_default(s2s, numbers, tmp_path, monkeypat
     def clipped(*arguments):
         return [dict.fromkeys(ranges, (-0.01, 0.01)) for ranges in calibrate(*arguments)]
 
-    calibrate = int8_form.calibrate
-    monkeypatch.setattr(int8_form, "calibrate", clipped)
+    calibrate = int8_graphs.calibrate
+    monkeypatch.setattr(int8_graphs, "calibrate", clipped)
     folder = shutil.copytree(numbers / "run", tmp_path / "run")
     record = RUN_FORMAT.read(folder)
     RUN_FORMAT.write(folder, replace(record, spec=replace(record.spec, metric="bleu")))  # always 0

@@ -6,9 +6,10 @@ import pytest
 from cuda_kernels import assert_fit_for_cuda
 from family import name, pairwise_models
 from s2s_export import DecodeOptions, Translator
-from s2s_export.bundle.manifest import ALLOWED_COST, CPU_GRAPHS
-from s2s_export.export import cpu_form
+from s2s_export.bundle.manifest import ALLOWED_COST, CPU_GRAPHS, GREEDY_STEP, INT8_GREEDY_STEP
+from s2s_export.export import cpu_form, low_rank
 from s2s_export.export.passes import fused_lstm, scan, top_k, values
+from s2s_export.export.passes.factors import Spectrum
 from s2s_export.model.run import Run
 from s2s_export.runtime import onnx_backend, onnx_sessions
 from s2s_export.runtime.cuda import provider
@@ -39,8 +40,15 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
     monkeypatch.setitem(ALLOWED_COST, "bleu", 100)
     monkeypatch.setattr(fused_lstm, "SMALLEST_SIZE", 1)
     monkeypatch.setattr(cpu_form, "SMALLEST_SAVING", 1)
+    monkeypatch.setattr(cpu_form, "JOINED_SIZES", range(99))
+    if keys["decoder_layers"] > 1:
+        for limit in ("SMALLEST_PRODUCT", "FEWEST_LINES", "RANK_STEP"):
+            monkeypatch.setattr(low_rank, limit, 2)
+        monkeypatch.setattr(low_rank, "LEAST_SAVING", 0.01)
+        factors = Spectrum.factors  # at full rank, so that only a fault in their wiring can show
+        monkeypatch.setattr(Spectrum, "factors", lambda self, _: factors(self, len(self.errors)))
     monkeypatch.setattr(top_k, "SMALLEST_VOCABULARY", 1)
-    monkeypatch.setattr(onnx_sessions, "FEWEST_LINES_FOR_A_SCAN", 2)
+    monkeypatch.setattr(onnx_sessions, "FEWEST_LINES_FOR_A_BATCH", 2)
     if keys["attention"] in ("none", "additive") or keys["cell"] == "gru":
         monkeypatch.setattr(scan, "SMALLEST_SIZE", 1)
     if keys["encoder_layers"] < 3:
@@ -55,7 +63,8 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
         "train", "--pairs", pairs, "--recipe", "none", *settings, "--out", run, "--export", bundle
     )
     assert status == 0, errors
-    assert all((bundle / name).exists() for name in CPU_GRAPHS)
+    assert all((bundle / name).exists() for name in (*CPU_GRAPHS, INT8_GREEDY_STEP))
+    assert (bundle / GREEDY_STEP).exists() == (keys["cell"] == "lstm")
 
     opened, sources = Run.open(run), [[4, 5], [6, 7, 8, 9, 10, 11, 4], [5]]
     eager, options = opened.pipeline(opened.best_model()).backend, DecodeOptions(beam_size=3)
@@ -67,7 +76,8 @@ def test_trains_exports_and_verifies(s2s, tmp_path, monkeypatch, keys, source, t
             assert found.ids == wanted.ids
             np.testing.assert_allclose(found.log_probs, wanted.log_probs, atol=1e-4)
 
-    int8 = Translator(bundle, device="cpu").pipeline.backend
+    int8 = (fast := Translator(bundle, device="cpu")).pipeline.backend
+    assert fast.bundle.manifest.int8.low_rank == (keys["decoder_layers"] > 1)
     padded = np.array([[4, 5, 1], [6, 7, 8]]), np.array([2, 3])
     first_step = np.full((2, 1), START), np.arange(2)[:, None], 4
     found, wanted = (backend.encode(*padded, options).step(*first_step) for backend in (int8, eager))

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from s2s_export import BundleError, DecodeOptions, DeviceError, InputError, OptionError, Translator
 from s2s_export.runtime.cuda.driver import gpu_count
+from s2s_export.runtime.onnx_backend import OnnxBackend
 from s2s_export.runtime.shortlist import Shortlist
 from s2s_export.text.tokenizers import PAD
 from samples import SEEDED, captions
@@ -46,7 +47,7 @@ def test_a_line_does_not_depend_on_its_neighbours_batch_size_or_threads(form, be
 )
 def test_the_search_inside_a_graph_is_the_host_s(fast, monkeypatch, options):
     together = fast.translate_batch(lines := captions(20), **options)
-    monkeypatch.setattr(fast.pipeline.backend, "run_step", None)
+    monkeypatch.setattr(OnnxBackend, "run_step", None)
     for line, expected in zip(lines, together, strict=True):
         found = fast.translate(line, **options)
         for ours, theirs in zip(

@@ -50,8 +50,9 @@ def _fast_form(precision: str, form: FastForm | None) -> str:
     if form is None:
         return "none: the bundle runs exact"
     shortlist = "" if form.shortlist is None else " with a shortlist"
+    ranks = " of lower rank" * form.low_rank
     return (
-        f"{precision}{shortlist}, {'the default' if form.is_cheap else 'left out as too costly'}; "
+        f"{precision}{ranks}{shortlist}, {'the default' if form.is_cheap else 'left out as too costly'}; "
         f"{form.metric} {form.fast_figure:.2f} against {form.exact_figure:.2f} exact "
         f"on {form.lines:,} validation lines"
     )

@@ -16,8 +16,10 @@ SHORTLIST = "shortlist.npz"
 CARD = "README.md"
 ONNX_GRAPHS = ("encoder.onnx", "decoder.onnx")
 CPU_GRAPHS = ("encoder.cpu.onnx", "decoder.cpu.onnx")
-"""Exact too. A bundle has each only if its model's sizes suit it."""
+GREEDY_STEP = "decoder.greedy.onnx"
+"""These three are exact too. A bundle has each only if its model's sizes suit it."""
 INT8_GRAPHS = ("encoder.int8.onnx", "decoder.int8.onnx")
+INT8_GREEDY_STEP = "decoder.greedy.int8.onnx"
 FP16_GRAPHS = ("encoder.fp16.onnx", "decoder.fp16.onnx")
 SEARCH_GRAPHS = {1: "greedy.int8.onnx", 5: "beam5.int8.onnx"}
 """By beam size: the int8 step in a loop with the beam update, for one line."""
@@ -41,6 +43,8 @@ class FastForm(Struct, frozen=True):
     fast_figure: float
     identical: float
     """The share of lines on which both wrote the same text."""
+    low_rank: bool = False
+    """Whether some weights are each a product of two thin ones."""
 
     @property
     def is_cheap(self) -> bool:

@@ -37,5 +37,5 @@ class Gate:
 
     def _decode(self, graphs: tuple[str, str], shortlist: Shortlist | None = None) -> Comparison:
         encoder, step = (open_session(self._folder / name) for name in graphs)
-        backend = OnnxBackend(lambda _: encoder, step, token_counts(self._run), shortlist)
+        backend = OnnxBackend(encoder, step, token_counts(self._run), shortlist)
         return compare(Pipeline(self._run, backend, Workers(threads=None)), self._references)

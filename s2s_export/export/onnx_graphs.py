@@ -33,13 +33,18 @@ class Graphs(NamedTuple):
         return dict(zip(files, self, strict=True))
 
     def projected(self, head_offset: int | None) -> "Graphs":
-        """A copy with a wide context's products moved to the values, and a wide state's to its parents."""
+        """A copy with a wide context's products moved to the values."""
         graphs = self.clone()
         project_values(graphs.encoder.graph, graphs.step.graph, head_offset)
-        tidy(graphs.step)
-        multiply_before_reordering(graphs.step.graph)
         for model in graphs:
             tidy(model)
+        return graphs
+
+    def reordering_late(self) -> "Graphs":
+        """A copy with a wide state's products moved to its parents."""
+        graphs = self.clone()
+        multiply_before_reordering(graphs.step.graph)
+        tidy(graphs.step)
         return graphs
 
     def with_distribution(self) -> "Graphs":

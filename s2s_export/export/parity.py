@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from s2s_export.bundle.folder import Bundle
-from s2s_export.bundle.manifest import ONNX_GRAPHS, Format
+from s2s_export.bundle.manifest import CPU_GRAPHS, GREEDY_STEP, Format
 from s2s_export.errors import InputError, ParityError
 from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import Backend, Candidates, Decoding, Ids
 from s2s_export.runtime.batching import pad, plan_batches
 from s2s_export.runtime.hypotheses import Hypothesis
-from s2s_export.runtime.onnx_sessions import exact_graphs, open_exact
+from s2s_export.runtime.onnx_sessions import open_exact, open_plain
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.translator import Translator
@@ -76,10 +76,11 @@ def check_parity(
 def _pipelines(bundle: Bundle, device: str, formats: Sequence[Format]) -> dict[str, Pipeline]:
     opened = {name: Translator(bundle.folder, device=device, exact=True, backend=name) for name in formats}
     pipelines = {str(name): translator.pipeline for name, translator in opened.items()}
-    if "onnx" in opened and opened["onnx"].device == "cpu" and exact_graphs(bundle) != ONNX_GRAPHS:
-        # A Translator picks its encoder by a batch's size, which could leave one unchecked.
-        for name, graphs in [("onnx", exact_graphs(bundle)), ("onnx plain", ONNX_GRAPHS)]:
-            pipelines[name] = replace(pipelines["onnx"], backend=open_exact(bundle, None, only=graphs))
+    rearranged = bundle.manifest.files.keys() & {*CPU_GRAPHS, GREEDY_STEP}
+    if "onnx" in opened and opened["onnx"].device == "cpu" and rearranged:
+        # A Translator picks its graphs by a batch's size, which could leave some unchecked.
+        pipelines["onnx"] = replace(pipelines["onnx"], backend=open_exact(bundle, None, always_batches=True))
+        pipelines["onnx plain"] = replace(pipelines["onnx"], backend=open_plain(bundle))
     if "onnx" in opened and bundle.manifest.runs_int8:
         pipelines[_APPROXIMATE] = Translator(bundle.folder, device="cpu").pipeline
     return pipelines

@@ -74,13 +74,13 @@ def _write_onnx(
 ) -> tuple[FastForm | None, FastForm | None]:
     """Returns the measurements of the int8 and the fp16 form."""
     projected = traced.projected(head_offset=model.config.decoder_size)
-    plain = projected.with_distribution()
-    exact = plain.named(ONNX_GRAPHS) | cpu_graphs(plain, len(run.source))
+    late = projected.reordering_late()
+    exact = late.with_distribution().named(ONNX_GRAPHS) | cpu_graphs(projected, model.config, len(run.source))
     if not run.validation():
         log.warning("The run has no validation pairs to measure a fast form on, so the bundle runs exact.")
         write_graphs(folder, exact, WEIGHTS, model.state_dict())
         return None, None
-    write_graphs(folder, exact | projected.in_fp16().named(FP16_GRAPHS), WEIGHTS, model.state_dict())
+    write_graphs(folder, exact | late.in_fp16().named(FP16_GRAPHS), WEIGHTS, model.state_dict())
     gate = Gate(folder, run)
     fp16 = gate.measure(FP16_GRAPHS)
     if not fp16.is_cheap:

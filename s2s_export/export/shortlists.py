@@ -6,12 +6,11 @@ import numpy as np
 import torch
 
 from s2s_export.bundle.manifest import ShortlistSize
+from s2s_export.export.pairs import forced_batches, validation_pairs
 from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.model.weights import load_tensors
 from s2s_export.runtime.backend import Floats
-from s2s_export.runtime.batching import pad, plan_batches
-from s2s_export.runtime.options import DEFAULT_OPTIONS
 from s2s_export.runtime.shortlist import Shortlist
 from s2s_export.text.tokenizers import END, PAD
 
@@ -47,18 +46,10 @@ def fit_rest(run: Run, model: Seq2Seq, shortlist: Shortlist) -> tuple[Floats, fl
 
     Without it their probability would go to the listed tokens, and most where the model is least sure.
     """
-    references = list(run.validation().items())[:_MOST_FITTED_LINES]
-    sources = run.source.encode([source for source, _ in references])
-    targets = [[*ids, END] for ids in run.target.encode([found[0] for _, found in references])]
-    all_features, all_rests = [], []
-    projection = model.projection()
-    for batch in plan_batches([len(source) for source in sources], DEFAULT_OPTIONS, workers=1):
-        source, lengths = pad([sources[line] for line in batch])
-        target = torch.from_numpy(pad([targets[line] for line in batch])[0])
-        features = model(
-            torch.from_numpy(source), torch.from_numpy(lengths), target
-        )  # [batch, time, features]
-        listed = torch.from_numpy(shortlist.for_lines(source))[:, None].expand(-1, target.size(1), -1)
+    all_features, all_rests, projection = [], [], model.projection()
+    for source, lengths, target in forced_batches(run, validation_pairs(run)[:_MOST_FITTED_LINES]):
+        features = model(source, lengths, target)  # [batch, time, features]
+        listed = torch.from_numpy(shortlist.for_lines(source.numpy()))[:, None].expand(-1, target.size(1), -1)
         rests = torch.nn.functional.linear(features, *projection).scatter(2, listed, -torch.inf).logsumexp(2)
         all_features.append(features[target != PAD])
         all_rests.append(rests[target != PAD])

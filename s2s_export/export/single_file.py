@@ -30,7 +30,7 @@ def export_single_file(run: Run, path: Path, options: DecodeOptions, overwrite: 
         raise OptionError(f"{path} exists: name another file, or pass --overwrite")
     model, options = run.best_model(), options.for_model(run.spec)
     traced = trace_graphs(EncoderGraph(model).eval(), StepGraph(model, run.spec.banned_ids).eval())
-    graphs = traced.projected(head_offset=model.config.decoder_size)
+    graphs = traced.projected(head_offset=model.config.decoder_size).reordering_late()
     whole = whole_search(graphs, token_counts(run).allowed, run.spec.length_cap, options)
     described = {
         "spec": run.spec,

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from s2s_export.runtime.backend import Candidates, Floats, Ids
 from s2s_export.text.tokenizers import END
 
 
-class Hypothesis(NamedTuple):
+class Hypothesis(Struct, gc=False):  # as each line makes some, and a Struct is the quickest to make
     ids: list[int]
     """With the end token last, unless the cap came first."""
     log_probs: list[float]
@@ -21,7 +22,7 @@ class Hypothesis(NamedTuple):
         return self.ids[-1] != END
 
 
-class Ending(NamedTuple):
+class Ending(Struct, order=True, gc=False):
     """Where a hypothesis stopped. Endings compare as their hypotheses rank."""
 
     finished: bool
@@ -49,8 +50,9 @@ class History(NamedTuple):
     def trace(self, endings: Sequence[Ending]) -> Iterator[Hypothesis]:
         (log_probs, tokens, attention), origins = self
         count, choices = tokens.shape[-1], []
-        for *_, length, choice in reversed(endings):
-            for _ in range(length):
+        for ending in reversed(endings):
+            choice = ending.choice
+            for _ in range(ending.length):
                 choices.append(choice)
                 choice = origins[choice // count]
         paths = np.array(choices[::-1], np.int64)  # one after another, so that NumPy is called once for all

@@ -1,6 +1,7 @@
 """The graphs on ONNX Runtime's CPU provider."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from itertools import accumulate
 
 import numpy as np
 
@@ -16,13 +17,13 @@ WIDE_STATE = 1024
 class OnnxBackend(GraphBackend):
     def __init__(
         self,
-        encoder: Callable[[int], Session],
+        encoder: Session,
         step: Session,
         counts: TokenCounts,
         shortlist: Shortlist | None = None,
         searches: Mapping[int, Session] = {},
     ) -> None:
-        """`encoder` is by a batch's number of lines. `searches` are by beam size, and serve one line."""
+        """`searches` are by beam size, and serve one line."""
         super().__init__(counts if shortlist is None else counts._replace(allowed=len(shortlist.common)))
         self._encoder, self._step, self._shortlist, self._searches = encoder, step, shortlist, searches
 
@@ -30,31 +31,30 @@ class OnnxBackend(GraphBackend):
         feeds = {"source": source, "lengths": lengths}
         if self._shortlist is not None:
             feeds["shortlist"] = self._shortlist.for_lines(source)
-        encoder = self._encoder(len(source))
-        memory = dict(zip(encoder.output_names, encoder.run(encoder.output_names, feeds), strict=True))
+        names = self._encoder.output_names
+        memory = dict(zip(names, self._encoder.run(names, feeds), strict=True))
         return memory.pop("state"), memory
 
     def run_step(
         self, tokens: Ids, parents: Ids, count: int, state: Floats, memory: Memory, attention: bool
     ) -> tuple[Floats, Candidates]:
         if state.shape[2] >= WIDE_STATE:  # so that those products skip the rows that nothing continues
-            state, parents = _continued_rows(state, parents)
+            state, parents = _continued_rows(state.reshape(-1, 1, state.shape[2]), parents)
+        feeds = {"tokens": tokens, "parents": parents, "state": state, **memory}
+        [state], candidates = self._run(feeds, ["next_state"], count, attention)
+        return state, candidates
+
+    def _run(
+        self, feeds: Memory, states: list[str], count: int, attention: bool
+    ) -> tuple[list[Floats], Candidates]:
         unsorted = count == EVERY_TOKEN and "distribution" in self._step.output_names
-        feeds = {
-            "tokens": tokens,
-            "parents": parents,
-            "count": np.array([1 if unsorted else self.counts.limit(count)], np.int64),
-            "state": state,
-            **memory,
-        }
-        wanted = [
-            "next_state",
-            "distribution" if unsorted else "log_probs",
-            "candidates",
-            *["attention"] * attention,
-        ]
-        state, log_probs, candidates, *weights = self._step.run(wanted, feeds)
-        return state, Candidates(log_probs, candidates[..., :0] if unsorted else candidates, *weights)
+        feeds["count"] = np.array([1 if unsorted else self.counts.limit(count)], np.int64)
+        wanted = ["distribution" if unsorted else "log_probs", "candidates", *["attention"] * attention]
+        found = self._step.run(states + wanted, feeds)
+        log_probs, candidates, *weights = found[len(states) :]
+        return found[: len(states)], Candidates(
+            log_probs, candidates[..., :0] if unsorted else candidates, *weights
+        )
 
     def run_search(
         self, beam_size: int, cap: int, state: Floats, memory: Memory, attention: bool
@@ -67,11 +67,33 @@ class OnnxBackend(GraphBackend):
         return Trail(choices, tokens, sums, Candidates(*candidates))
 
 
+class GreedyBackend(OnnxBackend):
+    """For a beam of 1. The state's parts are kept and moved with the memory, so they need no parents."""
+
+    def __init__(
+        self, encoder: Session, step: Session, counts: TokenCounts, shortlist: Shortlist | None = None
+    ) -> None:
+        super().__init__(encoder, step, counts, shortlist)
+        self._widths = {
+            part.name: part.shape[2] for part in step.get_inputs() if part.name.startswith("state")
+        }
+        self._next_parts = [f"next_{name}" for name in self._widths]
+
+    def run_encoder(self, source: Ids, lengths: Ids) -> tuple[Floats, Memory]:
+        state, memory = super().run_encoder(source, lengths)
+        parts = np.split(state, list(accumulate(self._widths.values()))[:-1], axis=2)
+        return state, memory | {name: part.copy() for name, part in zip(self._widths, parts, strict=True)}
+
+    def run_step(
+        self, tokens: Ids, parents: Ids, count: int, state: Floats, memory: Memory, attention: bool
+    ) -> tuple[Floats, Candidates]:
+        parts, candidates = self._run({"tokens": tokens, **memory}, self._next_parts, count, attention)
+        memory.update(zip(self._widths, parts, strict=True))
+        return state, candidates
+
+
 def _continued_rows(state: Floats, parents: Ids) -> tuple[Floats, Ids]:
     """As np.unique would give them, in a fraction of its time."""
-    if parents.shape[1] == 1 and state.shape[:2] == parents.shape:  # a greedy step in which no line ended
-        return state, parents
-    state = state.reshape(-1, 1, state.shape[2])
     continued = np.bincount(parents.ravel()).nonzero()[0]
     if len(continued) == len(state):
         return state, parents

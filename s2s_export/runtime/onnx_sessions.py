@@ -1,11 +1,17 @@
 """Which of a bundle's graphs a CPU opens, and with how many threads."""
 
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from threading import Lock
+from typing import NamedTuple
 
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import (
     CPU_GRAPHS,
+    GREEDY_STEP,
     INT8_GRAPHS,
+    INT8_GREEDY_STEP,
     INT8_WEIGHTS,
     ONNX_GRAPHS,
     SEARCH_GRAPHS,
@@ -13,79 +19,99 @@ from s2s_export.bundle.manifest import (
     WEIGHTS,
 )
 from s2s_export.errors import BundleError
-from s2s_export.runtime.backend import token_counts
+from s2s_export.runtime.backend import Backend, Decoding, Ids, token_counts
 from s2s_export.runtime.devices import usable_cores
-from s2s_export.runtime.onnx_backend import OnnxBackend
+from s2s_export.runtime.onnx_backend import GreedyBackend, OnnxBackend
+from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.ort import Session, open_session
 from s2s_export.runtime.shortlist import Shortlist
 
 _LARGE_DECODER = 512
-FEWEST_LINES_FOR_A_SCAN = 8
+FEWEST_LINES_FOR_A_BATCH = 8
 
 
-def open_int8(bundle: Bundle, threads: int | None) -> OnnxBackend:
-    bundle.path(INT8_WEIGHTS)  # checked here, read by ONNX Runtime
-    pool = _pool_size(bundle, threads)
+def open_int8(bundle: Bundle, threads: int | None) -> Backend:
+    pool, counts = _pool_size(bundle, threads), token_counts(bundle)
     shortlisted = bundle.manifest.int8 is not None and bundle.manifest.int8.shortlist is not None
     shortlist = Shortlist.load(bundle.path(SHORTLIST)) if shortlisted else None
-    searches = {
-        beam_size: open_session(bundle.path(name), pool, spin=True, arena=False)
-        for beam_size, name in SEARCH_GRAPHS.items()
-        if name in bundle.manifest.files
-    }
-    paths = [bundle.path(name) for name in INT8_GRAPHS]
+    names = {size: name for size, name in SEARCH_GRAPHS.items() if name in bundle.manifest.files}
     # Batches already have a core each, and lose time to a pool. Only int8 is small enough to open twice.
-    apart = bool(searches) and pool > 1
+    apart = bool(names) and pool > 1
     # Small buffers are quicker from malloc than from an arena that workers share. Large ones are not.
-    encoder = open_session(paths[0], 1 if apart else pool)
-    step = open_session(paths[1], 1 if apart else pool, arena=not shortlisted)
-    lone_encoder = open_session(paths[0], pool, spin=True) if apart else encoder
-    return OnnxBackend(
-        lambda lines: lone_encoder if lines == 1 else encoder, step, token_counts(bundle), shortlist, searches
-    )
+    open_step = partial(open_session, threads=1 if apart else pool, arena=not shortlisted)
+    later = _OnDemand(bundle, INT8_WEIGHTS, [INT8_GREEDY_STEP], open_step)
+    searches = {
+        size: open_session(bundle.path(name), pool, spin=True, arena=False) for size, name in names.items()
+    }
+    encoder_path, step_path = map(bundle.path, INT8_GRAPHS)
+    encoder, step = open_session(encoder_path, 1 if apart else pool), open_step(step_path)
+    lone_encoder = open_session(encoder_path, pool, spin=True) if apart else encoder
+    alone = OnnxBackend(lone_encoder, step, counts, shortlist, searches)
+
+    def choose(lines: int, greedy: bool) -> Backend:
+        if greedy and lines >= FEWEST_LINES_FOR_A_BATCH and (greedy_step := later.get(INT8_GREEDY_STEP)):
+            return GreedyBackend(encoder, greedy_step, counts, shortlist)
+        return alone if lines == 1 else OnnxBackend(encoder, step, counts, shortlist)
+
+    return _Choice(choose)
 
 
-def exact_graphs(bundle: Bundle) -> tuple[str, str]:
-    """The encoder and the step that are quickest for a batch on a CPU."""
-    encoder, step = (
-        name if name in bundle.manifest.files else plain
-        for name, plain in zip(CPU_GRAPHS, ONNX_GRAPHS, strict=True)
-    )
-    return encoder, step
+def open_exact(bundle: Bundle, threads: int | None, always_batches: bool = False) -> Backend:
+    """With `always_batches`, even one line runs on the graphs for batches."""
+    open_graph, counts = partial(open_session, threads=_pool_size(bundle, threads)), token_counts(bundle)
+    later = _OnDemand(bundle, WEIGHTS, [CPU_GRAPHS[0], GREEDY_STEP], open_graph)
+    step_name = CPU_GRAPHS[1] if CPU_GRAPHS[1] in bundle.manifest.files else ONNX_GRAPHS[1]
+    plain_encoder, step = (open_graph(bundle.path(name)) for name in (ONNX_GRAPHS[0], step_name))
+    few = OnnxBackend(plain_encoder, step, counts)
+
+    def choose(lines: int, greedy: bool) -> Backend:
+        if lines < FEWEST_LINES_FOR_A_BATCH and not always_batches:
+            return few
+        encoder = later.get(CPU_GRAPHS[0]) or plain_encoder
+        if greedy and (greedy_step := later.get(GREEDY_STEP)):
+            return GreedyBackend(encoder, greedy_step, counts)
+        return OnnxBackend(encoder, step, counts)
+
+    return _Choice(choose)
 
 
-def open_exact(bundle: Bundle, threads: int | None, only: tuple[str, str] | None = None) -> OnnxBackend:
-    """`only` names an encoder and a step to run whatever the batch."""
-    bundle.path(WEIGHTS)  # checked here, read by ONNX Runtime
-    pool, (batch_graph, step_graph) = _pool_size(bundle, threads), only or exact_graphs(bundle)
-    first_graph = batch_graph if only else ONNX_GRAPHS[0]
-    encoder, step = (open_session(bundle.path(name), pool) for name in (first_graph, step_graph))
-    if batch_graph == first_graph:
-        return OnnxBackend(lambda _: encoder, step, token_counts(bundle))
-    return OnnxBackend(_TwoEncoders(bundle, encoder, pool), step, token_counts(bundle))
+def open_plain(bundle: Bundle) -> Backend:
+    """The two graphs that CUDA and other programs run."""
+    encoder, step = (open_session(bundle.path(name), _pool_size(bundle, None)) for name in ONNX_GRAPHS)
+    return OnnxBackend(encoder, step, token_counts(bundle))
 
 
-class _TwoEncoders:
-    """The one with a table takes time and memory to open, which a caller of single lines never spends."""
+class _Choice(NamedTuple):
+    choose: Callable[[int, bool], Backend]
+    """By a batch's number of lines, and whether it is greedy."""
 
-    def __init__(self, bundle: Bundle, plain: Session, pool: int) -> None:
-        bundle.path(CPU_GRAPHS[0])
-        self._bundle, self._plain, self._pool, self._lock = bundle, plain, pool, Lock()
-        self._with_table: Session | None = None
+    def encode(self, source: Ids, lengths: Ids, options: DecodeOptions) -> Decoding:
+        return self.choose(len(source), options.beam_size == 1).encode(source, lengths, options)
 
-    def __call__(self, lines: int) -> Session:
-        if lines < FEWEST_LINES_FOR_A_SCAN:
-            return self._plain
+
+class _OnDemand:
+    """Graphs for batches take time and memory to open, which a caller of single lines never spends."""
+
+    def __init__(
+        self, bundle: Bundle, weights: str, names: list[str], open_graph: Callable[[Path], Session]
+    ) -> None:
+        self._bundle, self._weights, self._open_graph, self._lock = bundle, weights, open_graph, Lock()
+        self._opened: dict[str, Session] = {name: None for name in names if name not in bundle.manifest.files}
+        for name in {weights, *names} - self._opened.keys():
+            bundle.path(name)  # checked here, read by ONNX Runtime
+
+    def get(self, name: str) -> Session | None:
         with self._lock:
-            self._with_table = self._with_table or self._open()
-        return self._with_table
+            if name not in self._opened:
+                self._opened[name] = self._open(name)
+            return self._opened[name]
 
-    def _open(self) -> Session:
+    def _open(self, name: str) -> Session | None:
         try:
-            graph, _ = map(self._bundle.path, (CPU_GRAPHS[0], WEIGHTS))
+            graph, _ = map(self._bundle.path, (name, self._weights))
         except BundleError:  # the folder has been replaced or removed since, and the open model still serves
-            return self._plain
-        return open_session(graph, self._pool)
+            return None
+        return self._open_graph(graph)
 
 
 def _pool_size(bundle: Bundle, threads: int | None) -> int:

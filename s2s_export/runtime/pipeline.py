@@ -38,7 +38,10 @@ class Pipeline:
             return self.exact().translate(lines, options, first_number)
         inner, read, prefixes = self._read(lines, options, first_number)
         decoded = self._decode(
-            read.ids, inner, prefixes, lambda index, found: write(self.model, read.sentences[index], found, inner)
+            read.ids,
+            inner,
+            prefixes,
+            lambda index, found: write(self.model, read.sentences[index], found, inner),
         )
         read.mark_unsolved(decoded)
         written = list(map(ranked, decoded))
@@ -110,7 +113,7 @@ class Pipeline:
         prefixes: dict[int, list[int]],
         convert: Callable[[int, Hypothesis], T],
     ) -> list[list[T]]:
-        """`prefixes` and `convert` go by source index. A worker converts, while the others run their graphs."""
+        """`prefixes` and `convert` go by source index. One worker converts while others run their graphs."""
         draws, searching = options.n_best if options.samples else 1, self._searching(options)
 
         def work(places: list[int]) -> list[list[T]]:

@@ -4,9 +4,9 @@ import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from s2s_export.runtime.backend import EVERY_TOKEN, Backend, Candidates, Decoding, Floats, Ids, Model
 from s2s_export.runtime.beam import HELD
@@ -21,7 +21,7 @@ _SPARE_CANDIDATES = 32
 Written = tuple[int, ...]
 
 
-class Request(NamedTuple):
+class Request(Struct, gc=False):
     """One search."""
 
     source: Sequence[int]

@@ -56,9 +56,9 @@ class Editor:
         return outputs
 
     def _value(self, content: Any) -> ir.Value:
-        return content if isinstance(content, ir.Value) else self._constant(content)
+        return content if isinstance(content, ir.Value) else self.constant(content)
 
-    def _constant(self, content: Any) -> ir.Value:
+    def constant(self, content: Any) -> ir.Value:
         tensor = ir.tensor(np.asarray(content, np.int64 if isinstance(content, list) else None, order="C"))
         names = (f"constant_{index}" for index in range(len(self._constants.initializers), -1, -1))
         name = next(name for name in names if name not in self._constants.initializers)
@@ -79,6 +79,10 @@ def producer_of(value: ir.Value) -> ir.Node:
     return node
 
 
+def made_by(value: ir.Value, op_type: str) -> bool:
+    return (node := value.producer()) is not None and node.op_type == op_type
+
+
 def width_of(value: ir.Value) -> int:
     assert value.shape is not None
     width = value.shape[-1]
@@ -94,6 +98,15 @@ def constant_input(node: ir.Node, index: int) -> np.ndarray:
     array = array_of(node.inputs[index])
     assert array is not None
     return array
+
+
+def constants_of(graph: ir.Graph) -> set[ir.Value]:
+    """Its initializers, and all that its nodes work out from those alone."""
+    constants = set(graph.initializers.values())
+    for node in graph:
+        if constants.issuperset(node.inputs):
+            constants.update(node.outputs)
+    return constants
 
 
 def replace(old: ir.Value, new: ir.Value) -> None:

@@ -2,8 +2,9 @@
 
 import numpy as np
 import onnx_ir as ir
+from onnx_ir.passes import common
 
-from s2s_export.export.passes.editing import Editor, array_of, constant_input, input_of, replace
+from s2s_export.export.passes.editing import Editor, array_of, constant_input, input_of, replace, tidy
 from s2s_export.export.passes.tables import is_lookup
 
 PRODUCT = "com.microsoft.MatMulIntegerToFloat"
@@ -23,23 +24,18 @@ def weight_products(graph: ir.Graph) -> list[ir.Node]:
     return [node for node, weight in weights if weight is not None and weight.ndim == 2]
 
 
-def join_summed_products(graph: ir.Graph, ranges: Ranges) -> None:
-    """Two linears that are added become one, where their inputs lose little by sharing a scale."""
-    editor = Editor(graph)
-    linears = {result: (node, bias) for node in weight_products(graph) for result, bias in [_with_bias(node)]}
-    for total in [node for node in graph if node.op_type == "Add"]:
-        if not all(value in linears and len(value.uses()) == 1 for value in total.inputs if value):
-            continue
-        terms, biases = zip(*(linears[value] for value in total.inputs if value), strict=True)
-        bounds = np.array([ranges[str(input_of(term, 0).name)] for term in terms])  # [term, 2]
-        if np.ptp(bounds) <= _MOST_WIDENING * np.ptp(bounds, axis=1).min():
-            joined = editor.op("Concat", *(term.inputs[0] for term in terms), axis=-1)
-            joined.name = f"{total.outputs[0].name}_inputs"
-            ranges[joined.name] = bounds.min().item(), bounds.max().item()
-            result = editor.op("MatMul", joined, np.vstack([constant_input(term, 1) for term in terms]))
-            if added := [array for bias in biases if (array := array_of(bias)) is not None]:
-                result = editor.op("Add", result, np.sum(added, axis=0))
-            replace(total.outputs[0], result)
+def inner_products(graph: ir.Graph) -> list[ir.Node]:
+    """All but the output layer."""
+    products = weight_products(graph)
+    return [
+        it for it in products if "LogSoftmax" not in {user.op_type for user in _with_bias(it)[0].consumers()}
+    ]
+
+
+def share_a_scale(products: list[ir.Node], ranges: Ranges) -> bool:
+    """Whether their inputs would lose little by it."""
+    bounds = np.array([ranges[str(input_of(product, 0).name)] for product in products])  # [product, 2]
+    return bool(np.ptp(bounds) <= _MOST_WIDENING * np.ptp(bounds, axis=1).min())
 
 
 def _with_bias(product: ir.Node) -> tuple[ir.Value, ir.Value | None]:
@@ -69,6 +65,10 @@ def quantize(model: ir.Model, ranges: Ranges) -> None:
             levels, scales = _by_column(table, _TABLE_LEVELS)
             rows = editor.op("Cast", editor.op("Gather", levels, node.inputs[1]), to=ir.DataType.FLOAT)
             replace(node.outputs[0], editor.op("Mul", rows, scales))
+    tidy(model)
+    # Products of one value then share its levels.
+    common.DeduplicateInitializersPass(size_limit=1)(model)
+    common.CommonSubexpressionEliminationPass()(model)
 
 
 def _is_vector(value: ir.Value | None) -> bool:

@@ -5,22 +5,26 @@ Rows of a beam often continue the same parent. Fed only the parents' states, a s
 
 import onnx_ir as ir
 
-from s2s_export.export.passes.editing import Editor, input_of, replace, width_of
+from s2s_export.export.passes.editing import Editor, constants_of, input_of, replace, width_of
 from s2s_export.runtime import onnx_backend
 
 
+def state_parts(step: ir.Graph) -> list[ir.Value]:
+    """Each as the reordering leaves it."""
+    [state] = _input(step, "parents").consumers()[0].outputs
+    splits = [node for node in state.consumers() if node.op_type == "Split"]
+    return list(splits[0].outputs) if splits else [state]
+
+
 def multiply_before_reordering(step: ir.Graph) -> None:
-    state, parents = (next(it for it in step.inputs if it.name == name) for name in ("state", "parents"))
+    state, parents = _input(step, "state"), _input(step, "parents")
     if width_of(state) < onnx_backend.WIDE_STATE:
         return
-    editor, constants = Editor(step), set(step.initializers.values())
+    editor, constants, parts = Editor(step), constants_of(step), state_parts(step)
     replace(parents.consumers()[0].outputs[0], state)
-    splits = [node for node in state.consumers() if node.op_type == "Split"]
-    early = dict.fromkeys(splits[0].outputs if splits else [state])  # each [old batch, old beam, width]
+    early = dict.fromkeys(parts if len(parts) > 1 else [state])  # each [old batch, old beam, width]
     for node in list(step):
-        if constants.issuperset(node.inputs):
-            constants.update(node.outputs)
-        elif node.op_type in ("MatMul", "Add"):
+        if node.op_type in ("MatMul", "Add", "Concat") and node.outputs[0] not in constants:
             if all(value in early or value in constants for value in node.inputs):
                 early[node.outputs[0]] = None
             elif total := _regroup(editor, node, early):
@@ -32,6 +36,10 @@ def multiply_before_reordering(step: ir.Graph) -> None:
             rows = editor.op("Gather", editor.op("Flatten", value, axis=2), parents)
             for reader, index in readers:
                 reader.replace_input_with(index, rows)
+
+
+def _input(step: ir.Graph, name: str) -> ir.Value:
+    return next(value for value in step.inputs if value.name == name)
 
 
 def _regroup(editor: Editor, node: ir.Node, early: dict[ir.Value, None]) -> ir.Value | None:

@@ -6,7 +6,7 @@ ONNX Runtime has no int8 GRU, and none of its fused layers can take its input ga
 import numpy as np
 import onnx_ir as ir
 
-from s2s_export.export.passes.editing import Editor, input_of, replace
+from s2s_export.export.passes.editing import Editor, input_of, made_by, producer_of, replace
 
 SMALLEST_SIZE = 256
 """For one line, a smaller layer is faster fused: a Scan pays for each node at each position."""
@@ -34,7 +34,7 @@ def spell_out(graph: ir.Graph, layer: ir.Node) -> None:
     lengths = op("Unsqueeze", op("Cast", layer.inputs[4], to=ir.DataType.INT64), [1])  # [batch, 1]
     zeros = op("ConstantOfShape", op("Concat", op("Shape", lengths, end=1), [size], axis=0))
     starts = [zeros, zeros] if is_lstm else [zeros]
-    positions = op("Range", np.int64(0), op("Squeeze", op("Shape", inputs, end=1)), np.int64(1))
+    positions = op("Range", np.int64(0), op("Squeeze", op("Shape", _ids_of(inputs), end=1)), np.int64(1))
     real = op("Cast", op("Less", op("Reshape", positions, [-1, 1, 1]), lengths), to=ir.DataType.FLOAT)
     lines = op("Range", np.int64(0), op("Squeeze", op("Shape", lengths, end=1)), np.int64(1))
     last = op("Concat", op("Sub", lengths, [1]), op("Unsqueeze", lines, [1]), axis=1)
@@ -62,6 +62,11 @@ def spell_out(graph: ir.Graph, layer: ir.Node) -> None:
         directions.append([op("Unsqueeze", trails[0], [1]), *(op("Unsqueeze", part, [0]) for part in finals)])
     for index, old in enumerate(layer.outputs):
         replace(old, op("Concat", *(found[index] for found in directions), axis=int(index == 0)))
+
+
+def _ids_of(inputs: ir.Value) -> ir.Value:
+    """As many positions, without a lookup that a table may replace."""
+    return input_of(producer_of(inputs), 1) if made_by(inputs, "Gather") else inputs
 
 
 def _body(

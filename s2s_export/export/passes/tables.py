@@ -2,7 +2,7 @@
 
 import onnx_ir as ir
 
-from s2s_export.export.passes.editing import Editor, input_of, replace
+from s2s_export.export.passes.editing import Editor, constants_of, input_of, replace
 
 _MOST_TABLE_ELEMENTS = 1 << 24
 
@@ -10,10 +10,8 @@ _MOST_TABLE_ELEMENTS = 1 << 24
 def look_up_products(graph: ir.Graph) -> None:
     """Moves each row-wise operation on a lookup to its table, where it is a constant."""
     editor = Editor(graph)
-    constants = set(graph.initializers.values())
+    constants = constants_of(graph)
     for node in list(graph):
-        if all(value in constants for value in node.inputs):
-            constants.update(node.outputs)
         if node.op_type not in ("Mul", "MatMul", "Add") or node.inputs[1] not in constants:
             continue
         lookup = input_of(node, 0).producer()

@@ -7,10 +7,9 @@ from s2s_export.export.passes.editing import Editor, constant_input, input_of, p
 from s2s_export.runtime.backend import MASKED
 
 SMALLEST_VOCABULARY = 1024
-_BLOCK_SIZES = range(32, 65)
 
 
-def rank_by_blocks(step: ir.Graph) -> bool:
+def rank_by_blocks(step: ir.Graph, smallest_block: int = 32) -> bool:
     """The k best tokens lie in the k blocks with the highest maxima. A block with a ban may be one more."""
     top = next(node for node in step if node.op_type == "TopK")
     banning, count = producer_of(input_of(top, 0)), top.inputs[1]
@@ -18,7 +17,10 @@ def rank_by_blocks(step: ir.Graph) -> bool:
     if len(bans) < SMALLEST_VOCABULARY:
         return False
     editor = Editor(step)
-    op, size = editor.op, min(_BLOCK_SIZES, key=lambda size: -len(bans) % size)
+    op, size = (
+        editor.op,
+        min(range(smallest_block, 2 * smallest_block + 1), key=lambda size: -len(bans) % size),
+    )
     block_count = -(-len(bans) // size)
     banned_blocks = len(set(np.flatnonzero(bans) // size))
     filling, masked = [0, -len(bans) % size], np.float32(2 * MASKED)
