@@ -9,7 +9,7 @@ from s2s_export.bundle.manifest import CPU_GRAPHS, GREEDY_STEP
 from s2s_export.export.onnx_graphs import Graphs
 from s2s_export.export.passes.editing import input_of, tidy
 from s2s_export.export.passes.joins import join_summed_products
-from s2s_export.export.passes.one_row import add_within_products, drop_parents, multiply_by_gate
+from s2s_export.export.passes.one_row import drop_beam_axis, drop_parents, multiply_by_gate
 from s2s_export.export.passes.output_bias import multiply_output_bias
 from s2s_export.export.passes.parents import state_parts
 from s2s_export.export.passes.scan import recurrent_layers, spell_out
@@ -63,7 +63,7 @@ def _greedy(step: ir.Model) -> ir.Model:
     multiply_by_gate(step.graph)
     tidy(step)
     common.ShapeInferencePass()(step)
-    add_within_products(step.graph)
+    drop_beam_axis(step.graph)
     rank_by_blocks(step.graph, _GREEDY_BLOCK)
     tidy(step)
     return step

@@ -55,13 +55,31 @@ def multiply_by_gate(step: ir.Graph) -> None:
             replace(old, new)
 
 
-def add_within_products(step: ir.Graph) -> None:
-    """A product and the Add after it become a Gemm, which takes no third axis. Needs the weights' shapes."""
+def drop_beam_axis(step: ir.Graph) -> None:
+    """From the products, each of which is then one Gemm with its Add. Needs the weights' shapes."""
     op, constants = Editor(step).op, constants_of(step)
-    for node in [node for node in step if node.op_type == "Add" and node.outputs[0] not in constants]:
-        product, added = input_of(node, 0), input_of(node, 1)
-        rows, weight = producer_of(product).inputs if made_by(product, "MatMul") else (None, None)
-        if weight in constants and weight.shape is not None and len(weight.shape) == 2:
-            added = added if added in constants else op("Flatten", added, axis=2)
-            result = op("Gemm", op("Flatten", rows, axis=2), weight, added)
-            replace(node.outputs[0], op("Unsqueeze", result, [1]))
+    flat: dict[ir.Value | None, ir.Value] = {}  # for [batch, 1, width], the same as [batch, width]
+
+    def rows(value: ir.Value | None) -> ir.Value | None:
+        if value not in constants and value not in flat:
+            flat[value] = op("Flatten", value, axis=2)
+        return flat.get(value, value)
+
+    for node in [node for node in step if node.outputs[0] not in constants]:
+        first = input_of(node, 0)
+        if node.op_type == "Add" and _is_linear(first, constants):
+            features, weight = producer_of(first).inputs
+            result = op("Gemm", rows(features), weight, rows(node.inputs[1]))
+        elif node.op_type == "Gather" and first in constants:
+            result = op("Gather", first, op("Squeeze", node.inputs[1], [1]))
+        elif node.op_type in ("Sigmoid", "Tanh") and first in flat:
+            result = op(node.op_type, flat[first])
+        else:
+            continue
+        replace(node.outputs[0], whole := op("Unsqueeze", result, [1]))
+        flat[whole] = result
+
+
+def _is_linear(value: ir.Value, constants: set[ir.Value]) -> bool:
+    weight = producer_of(value).inputs[1] if made_by(value, "MatMul") else None
+    return weight in constants and weight.shape is not None and len(weight.shape) == 2
