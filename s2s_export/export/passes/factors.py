@@ -25,7 +25,7 @@ class Spectrum:
         damping = (_DAMPING * second.diag().mean() + _TINY) * torch.eye(len(second))
         whitened = torch.linalg.cholesky(second + damping).T.float() @ self._matrix
         _, self._sizes, self._directions = torch.linalg.svd(whitened, full_matrices=False)
-        self.errors: np.ndarray = self._sizes.square().flip(0).cumsum(0).flip(0).numpy()
+        self.errors: np.ndarray = self._sizes.square().flip(0).cumsum(0).flip(0).numpy() + _TINY
         """By rank, the weighted squared error of the outputs."""
 
     def factors(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
