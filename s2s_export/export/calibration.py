@@ -7,11 +7,10 @@ import numpy as np
 import onnx_ir as ir
 
 from s2s_export.export.onnx_graphs import Graphs
-from s2s_export.export.pairs import spread
 from s2s_export.export.passes.editing import input_of
 from s2s_export.export.passes.fused_lstm import fusable_layers
 from s2s_export.export.passes.int8 import Ranges, weight_products
-from s2s_export.model.run import Run
+from s2s_export.model.run import Run, spread
 from s2s_export.runtime.backend import Floats, token_counts
 from s2s_export.runtime.onnx_backend import OnnxBackend
 from s2s_export.runtime.options import DecodeOptions

@@ -7,14 +7,14 @@ import onnx_ir as ir
 
 from s2s_export.export.calibration import open_graph, second_moments
 from s2s_export.export.onnx_graphs import Graphs
-from s2s_export.export.pairs import spread, validation_pairs
+from s2s_export.export.pairs import validation_pairs
 from s2s_export.export.passes.editing import input_of, tidy
 from s2s_export.export.passes.factors import Spectrum, factor, matrix_of
 from s2s_export.export.passes.fused_lstm import fusable_layers
 from s2s_export.export.passes.int8 import inner_products
 from s2s_export.export.passes.tables import is_lookup
 from s2s_export.export.sensitivity import Sensitivity
-from s2s_export.model.run import Run
+from s2s_export.model.run import Run, spread
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import Floats, token_counts
 from s2s_export.runtime.onnx_backend import OnnxBackend

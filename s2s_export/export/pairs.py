@@ -1,7 +1,6 @@
 """A run's validation pairs, as export fits to them."""
 
 from collections.abc import Iterator
-from typing import TypeVar
 
 import torch
 
@@ -10,16 +9,10 @@ from s2s_export.runtime.batching import pad, plan_batches
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.text.tokenizers import END
 
-T = TypeVar("T")
-
 
 def validation_pairs(run: Run) -> list[tuple[str, str]]:
     """Each source with its first reference."""
     return [(source, targets[0]) for source, targets in run.validation().items()]
-
-
-def spread(items: list[T], most: int) -> list[T]:
-    return items[:: -(-len(items) // most)]
 
 
 def forced_batches(

@@ -6,6 +6,7 @@ import onnx_ir as ir
 import onnxscript.optimizer
 
 from s2s_export.export.passes.editing import IR_VERSION, Editor, input_of, producer_of, replace, tidy
+from s2s_export.export.passes.one_row import skip_reordering
 from s2s_export.runtime.beam import HELD, advance, hold_stopped, holding_pattern
 from s2s_export.text.tokenizers import END, START
 
@@ -40,9 +41,7 @@ def search_graph(
     found = inner.inline(step.graph, inputs | carried | {"count": [count]})
     found |= inner.inline(_traced_update(beam_size, count), carried | found | {"lines": [[0]]})
     if beam_size == 1:  # the one row is its own parent, and ends the search with its end token
-        for reordering in carried["parents"].consumers():
-            unflattened = input_of(producer_of(input_of(reordering, 0)), 0)
-            ir.convenience.replace_all_uses_with(reordering.outputs[0], unflattened)
+        skip_reordering(carried["parents"])
         found |= {"next_parents": carried["parents"], "next_scores": found["sums"]}
         found["going"] = inner.op("Not", found["stops"])
     else:

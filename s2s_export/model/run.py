@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,6 +17,8 @@ from s2s_export.model.weights import load_tensors
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.text.pairs import References
 from s2s_export.text.tokenizers import Tokenizer, load_tokenizer
+
+T = TypeVar("T")
 
 LEXICON = "lexicon.safetensors"
 VALIDATION = "validation.json"
@@ -92,6 +94,9 @@ def save_validation(folder: Path, references: References) -> None:
 
 
 def validation_sample(references: References) -> References:
-    """An even spread, since a corpus may be sorted."""
-    stride = max(1, -(-len(references) // MOST_VALIDATION_LINES))
-    return dict(list(references.items())[::stride])
+    return dict(spread(list(references.items()), MOST_VALIDATION_LINES))
+
+
+def spread(items: list[T], most: int) -> list[T]:
+    """An even sample, since a corpus may be sorted."""
+    return items[:: max(1, -(-len(items) // most))]

@@ -14,11 +14,17 @@ from s2s_export.export.passes.editing import (
 )
 
 
+def skip_reordering(parents: ir.Value) -> None:
+    """Each row is its own parent."""
+    for reordering in parents.consumers():
+        unflattened = input_of(producer_of(input_of(reordering, 0)), 0)
+        replace(reordering.outputs[0], unflattened)
+
+
 def drop_parents(step: ir.Graph) -> None:
     """Each row continues itself, and the state comes and goes in parts, so none of it is copied."""
     tokens, parents, count, state, *memory = step.inputs
-    for reordering in parents.consumers():
-        replace(reordering.outputs[0], input_of(producer_of(input_of(reordering, 0)), 0))
+    skip_reordering(parents)
     parts = [(state, step.outputs[0], width_of(state))]
     for split in [node for node in state.consumers() if node.op_type == "Split" and len(node.outputs) > 1]:
         joined = [value for value in producer_of(step.outputs[0]).inputs if value is not None]

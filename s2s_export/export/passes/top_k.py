@@ -17,10 +17,8 @@ def rank_by_blocks(step: ir.Graph, smallest_block: int = 32) -> bool:
     if len(bans) < SMALLEST_VOCABULARY:
         return False
     editor = Editor(step)
-    op, size = (
-        editor.op,
-        min(range(smallest_block, 2 * smallest_block + 1), key=lambda size: -len(bans) % size),
-    )
+    op, sizes = editor.op, range(smallest_block, 2 * smallest_block + 1)
+    size = min(sizes, key=lambda size: -len(bans) % size)
     block_count = -(-len(bans) // size)
     banned_blocks = len(set(np.flatnonzero(bans) // size))
     filling, masked = [0, -len(bans) % size], np.float32(2 * MASKED)

@@ -109,12 +109,10 @@ class Tokenizer(ABC):
         return text if self.config.unicode_form == "none" else unicodedata.normalize("NFC", text)
 
     def clean(self, line: str) -> str:
-        if line.isprintable():
-            if unicodedata.is_normalized("NFC", line):  # as nearly all lines are
-                return self.config.clean(line)
-        else:
+        if not (printable := line.isprintable()):
             line = "".join(character for character in line if not self._is_noise(character))
-        if self.config.unicode_form == "none" and not line.isascii():
+        is_usual = unicodedata.is_normalized("NFC", line) if printable else line.isascii()
+        if self.config.unicode_form == "none" and not is_usual:
             # As written, unless that costs characters which its usual spelling would not.
             usual = " ".join(unicodedata.normalize("NFC", line).split())
             if usual != line:
