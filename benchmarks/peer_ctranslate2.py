@@ -26,7 +26,7 @@ def settings(
     source, target = (
         sentencepiece.SentencePieceProcessor(str(folder / f"sp.{x}.model")) for x in ("de", "en")
     )
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = os.process_cpu_count()
 
     @cache
     def engine(compute: str, inter: int, intra: int) -> ctranslate2.Translator:
@@ -59,5 +59,5 @@ if __name__ == "__main__":
     _, folder, name, beam, path = sys.argv
     translate = settings(Path(folder), int(beam), single=False)[name]
     with Path(path).open(encoding="utf-8") as file:
-        while block := [line.rstrip("\n") for line in itertools.islice(file, 2048)]:
-            print(*translate(block), sep="\n")
+        for block in itertools.batched(file, 2048, strict=False):
+            print(*translate([line.rstrip("\n") for line in block]), sep="\n")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import batched
 
 import torch
 from plain_lstm import PlainLstm
@@ -22,14 +23,10 @@ def settings(
         torch.set_num_threads(threads)
         sources = bundle.source.encode(lines)
         order, outputs = sorted(range(len(lines)), key=lambda line: len(sources[line])), {}
-        for start in range(0, len(order), batch):
-            source, lengths = map(
-                torch.from_numpy, pad([sources[line] for line in order[start : start + batch]])
-            )
+        for chosen in batched(order, batch, strict=False):
+            source, lengths = map(torch.from_numpy, pad([sources[line] for line in chosen]))
             cap = bundle.spec.length_cap.for_source(source.size(1))
-            outputs |= zip(
-                order[start:], model.translate(source.to(device), lengths, beam_size, cap), strict=False
-            )
+            outputs |= zip(chosen, model.translate(source.to(device), lengths, beam_size, cap), strict=True)
         torch.set_num_threads(cores)
         return [
             bundle.target.join([bundle.target.tokens[id_] for id_ in outputs[line]])

@@ -23,7 +23,7 @@ class PlainLstm(nn.Module):
         self.head = nn.Linear(3 * size + embedding, target_vocabulary)
 
     @classmethod
-    def from_ours(cls, ours: dict[str, Tensor]) -> "PlainLstm":
+    def from_ours(cls, ours: dict[str, Tensor]) -> PlainLstm:
         """With the weights of a classic-lstm run."""
         prefixes = {
             "encoder.embedding.": "source_embedding.",

@@ -78,7 +78,11 @@ def race(
                             outputs[name], [job.targets], lowercase=spec.target.lowercase, force=True
                         ).score
                     else:
-                        figure = 100 * sum(map(str.__ne__, outputs[name], job.targets)) / len(job.targets)
+                        figure = (
+                            100
+                            * sum(map(str.__ne__, outputs[name], job.targets, strict=True))
+                            / len(job.targets)
+                        )
                     words = sum(len(output.split()) for output in outputs[name]) / len(job.sources)
                     shape = f"{len(job.sources):,} {job.name}, {'one at a time' if single else 'together'}"
                     row(

@@ -36,6 +36,10 @@ class ParityError(S2SError):
     """Exported graphs that do not give PyTorch's results."""
 
 
+class TorchScriptError(S2SError):
+    """TorchScript that the installed torch cannot write or load."""
+
+
 class TrainingError(S2SError):
     """A training that cannot go on."""
 

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 SEEDED = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 
+BOTH_FORMATS = ["--format", "onnx", "--format", "torchscript"]
 TINY_SIZES = {"source_embedding": 12, "target_embedding": 16, "encoder_size": 10, "decoder_size": 24}
 
 _WHO = [

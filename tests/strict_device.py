@@ -10,7 +10,6 @@ from s2s_export.runtime.ort import open_session
 
 class StrictGpu(Gpu):
     kind = "cpu"
-    can_capture = True
 
     def __init__(self, index=0):
         self.index, self.sessions, self.most_rows = index, [], 10**6

@@ -24,7 +24,7 @@ pytestmark = [
 
 # Runs the command on a cluster of two cores. The first actor at its second batch of a.txt is killed.
 PROGRAM = """
-import os, pathlib, signal, sys
+import os, pathlib, signal, sys, warnings
 import ray
 from s2s_export.cli.main import run
 from s2s_export.cluster import job
@@ -43,6 +43,8 @@ class Mortal(job._Actor):
 
 job._Actor, job._BLOCK_BYTES = Mortal, 4000
 ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=200_000_000)
+for category in (DeprecationWarning, FutureWarning):
+    warnings.filterwarnings("error", category=category, module="s2s_")
 common = ["--actors", "2", "--beam-size", "1"]
 assert run(["cluster", "a.txt", "b.txt", "-o", "text", "--keep-going", *common]) == 0
 assert run(["cluster", "c.parquet", "--column", "de", "-o", "table", *common]) == 0

@@ -78,7 +78,7 @@ def test_summed_products_are_joined_only_at_like_ranges(reach, products):
     left, right, bias, *weights = rng.uniform(-1, 1, (5, 8, 8)).astype(np.float32)
 
     def build(editor, left, right):
-        first, second = map(editor.op, ["MatMul"] * 2, (left, right), weights)
+        first, second = map(editor.op, ["MatMul"] * 2, (left, right), weights, strict=True)
         return [editor.op("Add", editor.op("Add", left, first), editor.op("Add", second, bias))]
 
     def rewrite(graph):

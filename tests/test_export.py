@@ -18,7 +18,7 @@ from s2s_export.model.weights import load_tensors, save_tensors
 from s2s_export.runtime.batching import pad
 from s2s_export.runtime.search import search
 from s2s_training.datasets.numbers import load as load_numbers
-from samples import captions, write_pairs
+from samples import BOTH_FORMATS, captions, write_pairs
 
 backends = pytest.mark.parametrize("backend", ["onnx", "torchscript"])
 
@@ -79,12 +79,20 @@ def test_a_beam_wider_than_the_vocabulary(numbers, run, backend):
 
 
 def test_verify_prints_a_table(s2s, numbers):
-    status, output, _ = s2s("verify", numbers / "bundle", numbers / "run")
+    status, output, _ = s2s("verify", numbers / "bundle", numbers / "run", *BOTH_FORMATS)
     assert status == 0
     rows = [line.split() for line in output.splitlines() if line.endswith("passes")]
     assert [(row[0], row[1], row[-2]) for row in rows] == [
         (backend, beam, "100.0%") for beam in "15" for backend in ("onnx", "torchscript")
     ]
+
+
+def test_verify_runs_no_torchscript_unless_asked(s2s, refused, numbers, tmp_path, monkeypatch):
+    assert s2s("export", numbers / "run", "--out", tmp_path / "bundle", "--format", "torchscript")[0] == 0
+    monkeypatch.setattr("torch.jit._serialization.load", pytest.fail)
+    status, output, _ = s2s("verify", numbers / "bundle", numbers / "run")
+    assert (status, "torchscript" in output) == (0, False)
+    assert "if you trust it" in refused("verify", tmp_path / "bundle", numbers / "run")
 
 
 def test_verify_notices_slightly_different_weights(s2s, numbers, tmp_path):

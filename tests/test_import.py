@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,7 +27,7 @@ GREEDY = DecodeOptions(beam_size=1, max_length=FOREIGN_CAP, split_sentences=Fals
 NAMES = sorted(
     str(path.parent.relative_to(FOREIGN).as_posix()) for path in FOREIGN.glob("*/*/expected.jsonl")
 )
-LACKS_ONMTTOK = pytest.mark.skipif(not find_spec("pyonmttok"), reason="needs the onmttok extra")
+LACKS_ONMTTOK = pytest.mark.skipif(not find_spec("pyonmttok"), reason="pyonmttok has no build past 3.12")
 MODELS = [pytest.param(name, marks=[LACKS_ONMTTOK] * ("onmttok" in name)) for name in NAMES]
 
 SOURCE_TOKENS = [*SPECIALS, "ein", " ", "hund", "\xa0", "rennt", ".", "\u2028", "120", "cm", "\t"]
@@ -72,6 +73,20 @@ def assert_as_recorded(pipeline, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_run_gives_its_toolkits_results(imported, name):
     assert_as_recorded(eager(imported(checkpoint(name))), name)
+
+
+def test_without_pyonmttok_its_model_runs_on_text_that_is_already_tokenized(
+    refused, imported, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "pyonmttok", None)
+    name = "opennmt/shallow-unfed-onmttok"
+    message = refused("import", checkpoint(name), "--out", tmp_path / "run")
+    assert "no build past Python 3.12" in message
+    run = imported(checkpoint(name), *message.split()[-4:])
+    expected = [each for each in recorded(name) if UNKNOWN not in each["source"]]
+    lines = [" ".join(run.source.tokens[id_] for id_ in each["source"]) for each in expected]
+    decoded = eager(run).decode(eager(run).encode(lines), GREEDY)
+    assert [found.ids for [found] in decoded] == [each["ids"] for each in expected] != []
 
 
 @pytest.mark.slow

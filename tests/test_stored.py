@@ -13,7 +13,7 @@ from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import BUNDLE_FORMAT
 from s2s_export.files import staged_folder
 from s2s_export.model.run import RUN_FORMAT, Run
-from samples import SEEDED
+from samples import BOTH_FORMATS, SEEDED
 
 FORMATS = Path(__file__).parent / "formats"
 versions = pytest.mark.parametrize("stored", sorted(FORMATS.glob("[0-9]*")), ids=lambda path: path.name)
@@ -53,7 +53,9 @@ def test_a_stored_bundle_gives_its_recorded_output(stored, settings):
 def test_a_stored_run_gives_its_recorded_output_and_verifies(s2s, stored):
     run = Run.open(stored / "run")
     assert_as_recorded(run.pipeline(run.best_model()).translate, stored, "exact")
-    assert s2s("verify", stored / "bundle", stored / "run")[0] == 0
+    status, output, _ = s2s("verify", stored / "bundle", stored / "run", *BOTH_FORMATS)
+    assert status == 0
+    assert {"onnx", "torchscript"} <= {row.split()[0] for row in output.splitlines() if "passes" in row}
 
 
 @versions

@@ -200,6 +200,7 @@ def test_two_processes_train_as_one_does_at_the_same_total_batch(s2s, tmp_path, 
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "s2s_export"]
     loopback = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+    loopback["PYTHONWARNINGS"] = "error:::s2s_training.cluster"  # only these processes run its code
     subprocess.run([*torchrun, *command, "--out", tmp_path / "two"], check=True, env=loopback, timeout=300)
     torch.testing.assert_close(weights(tmp_path / "two"), weights(tmp_path / "one"), rtol=0, atol=1e-4)
     assert metrics(tmp_path / "two")[-1]["train_loss"] == pytest.approx(

@@ -6,7 +6,7 @@ import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 import msgspec
 
@@ -21,7 +21,7 @@ class Checksum(msgspec.Struct, frozen=True):
     crc32: int
 
     @classmethod
-    def of(cls, path: Path) -> "Checksum":
+    def of(cls, path: Path) -> Checksum:
         crc32 = 0
         with path.open("rb") as stream:
             while block := stream.read(1 << 18):
@@ -34,16 +34,13 @@ class _Listing(Protocol):
     def files(self) -> dict[str, Checksum]: ...
 
 
-T = TypeVar("T", bound=_Listing)
-
-
 class _Header(msgspec.Struct):
     format: str
     format_version: int
 
 
 @dataclass(frozen=True)
-class FolderFormat(Generic[T]):
+class FolderFormat[T: _Listing]:
     """A kind of folder, known by one JSON file in it."""
 
     noun: str
@@ -91,7 +88,7 @@ class FolderFormat(Generic[T]):
     def is_in(self, folder: Path) -> bool:
         try:
             header = msgspec.json.decode((folder / self.file).read_bytes(), type=_Header)
-        except (OSError, ValueError, msgspec.DecodeError):
+        except OSError, ValueError, msgspec.DecodeError:
             return False
         return header.format == f"s2s-{self.noun}"
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from s2s_export.bundle.manifest import FORMATS, Format
+from s2s_export.bundle.manifest import Format
 from s2s_export.cli import options
 from s2s_export.errors import needs_extra
 from s2s_export.runtime.options import DEFAULT_OPTIONS
@@ -45,4 +45,4 @@ def command(
     if single_file:
         export_single_file(Run.open(run), out, chosen, overwrite)
     else:
-        export_bundle(Run.open(run), out, formats or FORMATS, overwrite)
+        export_bundle(Run.open(run), out, formats, overwrite)

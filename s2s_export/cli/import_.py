@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import click
 
-from s2s_export.bundle.manifest import BUNDLE_FORMAT
+from s2s_export.bundle.manifest import BUNDLE_FORMAT, Format
 from s2s_export.bundle.spec import Metric
 from s2s_export.cli import options
 from s2s_export.errors import needs_extra
@@ -37,6 +37,7 @@ def command(
     reader: PairReader,
     out: Path,
     bundle: Path | None,
+    formats: tuple[Format, ...],
     overwrite: bool,
     **given: Any,
 ) -> None:
@@ -44,6 +45,7 @@ def command(
 
     With training and validation pairs, its export gets the fast form.
     """
+    options.check_formats_have_a_bundle(formats, bundle)
     pairs, valid = (options.read_pair_files(given, prefix, reader) for prefix in ("", "valid-"))
     with needs_extra("train"):
         from s2s_export.importers.formats import import_run
@@ -64,4 +66,4 @@ def command(
     if bundle is not None:
         from s2s_export.export.publish import export_bundle
 
-        export_bundle(Run.open(out), bundle, overwrite=overwrite)
+        export_bundle(Run.open(out), bundle, formats, overwrite)

@@ -47,7 +47,12 @@ def _apply(options: Sequence[Command], command: Command) -> Command:
 def run_and_bundle(command: Command) -> Command:
     out = click.option("--out", type=FOLDER, required=True, metavar="RUN", help="Where the run goes.")
     bundle = click.option("--export", "bundle", type=FOLDER, metavar="BUNDLE", help="Also export it here.")
-    return _apply([out, bundle, overwrite], command)
+    return _apply([out, bundle, formats, overwrite], command)
+
+
+def check_formats_have_a_bundle(formats: Sequence[str], bundle: Path | None) -> None:
+    if formats and bundle is None:
+        raise click.UsageError("--format needs --export: it names the bundle's formats")
 
 
 def _flag(option: Field[Any]) -> Command:

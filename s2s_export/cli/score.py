@@ -33,7 +33,7 @@ def command(
         for number, window in translator.windows(iter(pairs)):
             sources, targets = zip(*window, strict=True)
             scored = translator.pipeline.score(sources, targets, options, number)
-            stream.write(b"".join(map(write, sources, scored)))
+            stream.write(b"".join(map(write, sources, scored, strict=True)))
             report_errors(scored)
         stream.flush()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from s2s_export.bundle.manifest import BUNDLE_FORMAT
+from s2s_export.bundle.manifest import BUNDLE_FORMAT, Format
 from s2s_export.bundle.spec import Provenance
 from s2s_export.cli import options
 from s2s_export.errors import needs_extra
@@ -35,10 +35,12 @@ def command(
     device: str,
     out: Path,
     bundle: Path | None,
+    formats: tuple[Format, ...],
     overwrite: bool,
     **files: Path | None,
 ) -> None:
     """Train a model. The same command again resumes a training that was stopped."""
+    options.check_formats_have_a_bundle(formats, bundle)
     pairs, valid, test = (
         options.read_pair_files(files, prefix, reader) for prefix in ("", "valid-", "test-")
     )
@@ -49,12 +51,15 @@ def command(
     with needs_extra("train"):
         from s2s_export.export.publish import export_bundle
         from s2s_export.model.run import Run
+        from s2s_export.runtime import torchscript
         from s2s_training.cluster import join_cluster
         from s2s_training.corpus import Corpus
         from s2s_training.datasets import find_dataset
         from s2s_training.recipe import load_recipe
         from s2s_training.train import train
 
+    if "torchscript" in formats:
+        torchscript.require()  # before the training, not after it
     known = None if dataset is None else find_dataset(dataset)
     parent = None if init is None else Run.open(init)
     name = recipe or ("fine-tune" if parent else known.recipe if known else "default")
@@ -71,7 +76,7 @@ def command(
     with join_cluster(device) as cluster:
         train(chosen, corpus, out, cluster, overwrite, parent)
     if bundle is not None and cluster.leads:
-        export_bundle(Run.open(out), bundle, overwrite=overwrite)
+        export_bundle(Run.open(out), bundle, formats, overwrite)
 
 
 def _command_for_card() -> str:
@@ -81,7 +86,7 @@ def _command_for_card() -> str:
     for option in context.command.params:
         name = str(option.name)
         if (
-            name not in ("out", "bundle", "overwrite")
+            name not in ("out", "bundle", "formats", "overwrite")
             and (given := context.params.get(name)) != option.default
         ):
             for value in given if isinstance(given, tuple) else [given] if given else []:

@@ -72,7 +72,7 @@ def command(
                 ]
             else:
                 translations = translator.pipeline.translate(lines, options, first_number=done + 1)
-                stream.write(b"".join(map(write, lines, translations)))
+                stream.write(b"".join(map(write, lines, translations, strict=True)))
                 stream.flush()
             report_errors(translations)
             done += len(lines)

@@ -1,9 +1,8 @@
 """The activations that int8 products will read, seen while decoding real lines."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 
 from s2s_export.export.onnx_graphs import Graphs
@@ -16,8 +15,6 @@ from s2s_export.runtime.onnx_backend import OnnxBackend
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.ort import Session, open_session
 from s2s_export.runtime.pipeline import Pipeline
-
-T = TypeVar("T")
 
 _MOST_LINES = 300
 
@@ -40,12 +37,13 @@ def second_moments(graphs: Graphs, run: Run, lines: list[str]) -> list[dict[str,
     """Each activation's outer products [width, width], summed over its rows."""
 
     def add(seen: Floats | None, rows: Floats) -> Floats:
-        return rows.T @ rows if seen is None else np.add(seen, rows.T @ rows, out=seen)
+        moments: Floats = rows.T @ rows
+        return moments if seen is None else moments + seen
 
     return _watch(graphs, run, lines, add)
 
 
-def _watch(
+def _watch[T](
     graphs: Graphs, run: Run, lines: list[str], note: Callable[[T | None, Floats], T]
 ) -> list[dict[str, T]]:
     """`note` takes what it has made of an activation so far, and more of its rows [row, width]."""
@@ -55,7 +53,7 @@ def _watch(
     return [encoder.notes, step.notes]
 
 
-class _WatchedSession(Generic[T]):
+class _WatchedSession[T]:
     def __init__(self, model: ir.Model, note: Callable[[T | None, Floats], T]) -> None:
         self.notes: dict[str, T] = {}
         self.output_names = [str(value.name) for value in model.graph.outputs]

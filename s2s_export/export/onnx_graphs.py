@@ -26,13 +26,13 @@ class Graphs(NamedTuple):
     encoder: ir.Model
     step: ir.Model
 
-    def clone(self) -> "Graphs":
+    def clone(self) -> Graphs:
         return Graphs(self.encoder.clone(), self.step.clone())
 
     def named(self, files: tuple[str, str]) -> dict[str, ir.Model]:
         return dict(zip(files, self, strict=True))
 
-    def projected(self, head_offset: int | None) -> "Graphs":
+    def projected(self, head_offset: int | None) -> Graphs:
         """A copy with a wide context's products moved to the values."""
         graphs = self.clone()
         project_values(graphs.encoder.graph, graphs.step.graph, head_offset)
@@ -40,14 +40,14 @@ class Graphs(NamedTuple):
             tidy(model)
         return graphs
 
-    def reordering_late(self) -> "Graphs":
+    def reordering_late(self) -> Graphs:
         """A copy with a wide state's products moved to its parents."""
         graphs = self.clone()
         multiply_before_reordering(graphs.step.graph)
         tidy(graphs.step)
         return graphs
 
-    def with_distribution(self) -> "Graphs":
+    def with_distribution(self) -> Graphs:
         """A copy whose step can also return the whole log-softmax, which costs nothing unless asked for."""
         graphs = self.clone()
         [whole] = next(node for node in graphs.step.graph if node.op_type == "LogSoftmax").outputs
@@ -59,7 +59,7 @@ class Graphs(NamedTuple):
         graphs.step.graph.outputs.append(whole)
         return graphs
 
-    def in_fp16(self) -> "Graphs":
+    def in_fp16(self) -> Graphs:
         graphs = self.clone()
         for model in graphs:
             halve_precision(model.graph)
@@ -147,7 +147,8 @@ def _quiet() -> Iterator[None]:
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="(?!s2s_)")  # those that our own calls cause still show
             yield
     finally:
         logger.setLevel(level)

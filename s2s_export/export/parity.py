@@ -156,7 +156,7 @@ class _LockstepDecoding:
             self.tested.step(tokens, parents, count),
             self.reference.step(tokens, parents, count),
         )
-        self.differences.append(np.abs(found.log_probs - expected.log_probs).max())
+        self.differences.append(float(np.abs(found.log_probs - expected.log_probs).max()))
         return found
 
     def search_alone(self, beam_size: int, cap: int) -> None:

@@ -12,13 +12,13 @@ from s2s_export.bundle.manifest import (
     FORMATS,
     FP16_GRAPHS,
     ONNX_GRAPHS,
-    TORCHSCRIPT_GRAPHS,
     WEIGHTS,
     FastForm,
     Format,
     Manifest,
 )
 from s2s_export.bundle.stored import checksums_of
+from s2s_export.errors import TorchScriptError
 from s2s_export.export.cpu_form import cpu_graphs
 from s2s_export.export.gate import Gate
 from s2s_export.export.int8_form import write_int8_form
@@ -35,9 +35,8 @@ from s2s_export.model.weights import save_tensors
 log = logging.getLogger(__name__)
 
 
-def export_bundle(
-    run: Run, folder: Path, formats: Sequence[Format] = FORMATS, overwrite: bool = False
-) -> None:
+def export_bundle(run: Run, folder: Path, asked: Sequence[Format] = (), overwrite: bool = False) -> None:
+    """In the formats that are `asked` for, or else in all that the installed torch can write."""
     BUNDLE_FORMAT.check_free(folder, overwrite, keeping=run.folder)
     model = run.best_model()
     modules = EncoderGraph(model).eval(), StepGraph(model, run.spec.banned_ids).eval()
@@ -47,17 +46,21 @@ def export_bundle(
     with staged_folder(folder) as staging:
         run.source.save(staging, "source")
         run.target.save(staging, "target")
+        formats = [name for name in FORMATS if name in (asked or FORMATS)]
+        if "torchscript" in formats:
+            try:
+                write_torchscript(staging, modules)
+            except TorchScriptError as error:
+                if asked:
+                    raise
+                log.warning("Left out TorchScript, as %s.", error)
+                formats.remove("torchscript")
         int8 = fp16 = None
         if "onnx" in formats:
             int8, fp16 = _write_onnx(staging, trace_graphs(*modules), run, model)
         else:
             save_tensors(staging / WEIGHTS, model.state_dict())
-        if "torchscript" in formats:
-            for module, name in zip(modules, TORCHSCRIPT_GRAPHS, strict=True):
-                write_torchscript(module, staging / name)
-        manifest = Manifest(
-            run.spec, [name for name in FORMATS if name in formats], int8, fp16, checksums_of(staging)
-        )
+        manifest = Manifest(run.spec, formats, int8, fp16, checksums_of(staging))
         BUNDLE_FORMAT.write(staging, manifest)
         described = facts(manifest, len(run.source), len(run.target))
         (staging / CARD).write_text(model_card(described), "utf-8")

@@ -1,19 +1,21 @@
 """The graphs as TorchScript archives."""
 
 import io
-import warnings
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import torch
 
+from s2s_export.bundle.manifest import TORCHSCRIPT_GRAPHS
+from s2s_export.runtime.torchscript import compile_to_archive
 
-def write_torchscript(module: torch.nn.Module, path: Path) -> None:
-    saved = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):  # torch.jit warns that it is deprecated
-        # Scripted, not traced: a trace would fix the device and the number of candidates.
-        torch.jit.save(torch.jit.script(module), saved)
-    with zipfile.ZipFile(saved) as original, zipfile.ZipFile(path, "w") as archive:
-        for name in original.namelist():
-            if not name.endswith(".debug_pkl"):  # optional, and they hold paths of the exporting machine
-                archive.writestr(zipfile.ZipInfo(name), original.read(name))
+
+def write_torchscript(folder: Path, modules: Iterable[torch.nn.Module]) -> None:
+    """Writes the encoder and the step, or neither."""
+    compiled = [compile_to_archive(module) for module in modules]
+    for name, content in zip(TORCHSCRIPT_GRAPHS, compiled, strict=True):
+        with zipfile.ZipFile(io.BytesIO(content)) as original, zipfile.ZipFile(folder / name, "w") as archive:
+            for member in original.namelist():
+                if not member.endswith(".debug_pkl"):  # optional, and they hold the exporting machine's paths
+                    archive.writestr(zipfile.ZipInfo(member), original.read(member))

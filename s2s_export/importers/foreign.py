@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import msgspec
 
@@ -16,8 +16,6 @@ from s2s_export.importers.sides import Side
 from s2s_export.model.run import RUN_FORMAT, RunRecord
 from s2s_export.model.weights import save_tensors
 from s2s_export.text.tokenizers import PAD, START
-
-T = TypeVar("T")
 
 # Bounded, as stand-ins of these sizes are made before the weights have been compared with them.
 Size = Annotated[int, msgspec.Meta(ge=1, le=8192)]
@@ -42,7 +40,7 @@ class Foreign:
     stop_early: bool = False
 
 
-def read_settings(reading: Reading, settings: object, kind: type[T], name: str) -> T:
+def read_settings[T](reading: Reading, settings: object, kind: type[T], name: str) -> T:
     """Nothing more can be said of a model whose settings cannot be read."""
     try:
         return msgspec.convert(settings, kind, strict=False)

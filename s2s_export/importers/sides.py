@@ -58,7 +58,7 @@ class Side:
         marked = sum(bool(_MARKS.search(token)) for token in self.tokens) > _MARKED_SHARE * len(self.tokens)
         return self.scheme.units == "words" and not marked
 
-    def settled(self, reading: Reading, rows: int | None) -> "Side":
+    def settled(self, reading: Reading, rows: int | None) -> Side:
         """With the tokenizer that was told or found. `rows` are the embedding's, where it has one."""
         name, told = self.told.name, self.told.tokenizer
         if not self.tokens:  # its file is missing, which has been said
@@ -96,10 +96,10 @@ class Side:
             return SpacyTokenizer(self.config, SpacyTokenizer.listing(self.config, tokens))
         return ImportedTokenizer(self.config, msgspec.json.encode(ImportedVocabulary(tokens, self.scheme)))
 
-    def _with(self, scheme: Scheme) -> "Side":
+    def _with(self, scheme: Scheme) -> Side:
         return replace(self, config=msgspec.structs.replace(self.config, kind="imported"), scheme=scheme)
 
-    def _with_model(self, reading: Reading, paths: Sequence[Path]) -> "Side":
+    def _with_model(self, reading: Reading, paths: Sequence[Path]) -> Side:
         """The vocabulary tells the right file: two sides' models may have had the same name."""
         name, found = self.told.name, [path for path in paths if path.is_file()]
         wanted = {bare for token in self.tokens if len(bare := _MARKS.sub("", token)) > 1}

@@ -12,6 +12,7 @@ from torch.nn.functional import linear
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from s2s_export.model.config import Cell
+from s2s_export.runtime.torchscript import is_scripting
 
 
 class Recurrent(nn.Module):
@@ -24,7 +25,7 @@ class Recurrent(nn.Module):
 
         Returns outputs [source, batch, directions * size] and final parts [directions, batch, size].
         """
-        if not torch.jit.is_scripting():  # noqa: SIM102  (TorchScript skips only this exact form)
+        if not is_scripting():  # noqa: SIM102  (TorchScript skips only this exact form)
             if torch.onnx.is_in_onnx_export():
                 return self._as_onnx_node(inputs, lengths)
         lengths = lengths.cpu()
@@ -50,7 +51,6 @@ class Recurrent(nn.Module):
     def state_gates(self, hidden: Tensor) -> Tensor:
         return linear(hidden, self.rnn.weight_hh_l0, self.rnn.bias_hh_l0)
 
-    @torch.jit.unused
     def _as_onnx_node(self, inputs: Tensor, lengths: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The exporter has no packed sequences, but ONNX's own LSTM and GRU take lengths."""
         size, is_lstm = self.rnn.hidden_size, isinstance(self.rnn, nn.LSTM)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from s2s_export.model.config import Activation
+from s2s_export.runtime.torchscript import is_scripting
 
 
 class Dropout(nn.Module):
@@ -14,9 +15,11 @@ class Dropout(nn.Module):
         self.dropped_bytes = min(255, round(rate * 256))
 
     def forward(self, values: Tensor) -> Tensor:
-        return self._drop(values) if self.training and self.dropped_bytes > 0 else values
+        if not is_scripting():  # noqa: SIM102  (TorchScript skips only this exact form)
+            if self.training and self.dropped_bytes > 0:
+                return self._drop(values)
+        return values
 
-    @torch.jit.unused
     def _drop(self, values: Tensor) -> Tensor:
         words = values.new_empty(values.numel() // 8 + 1, dtype=torch.int64).random_(-(2**63), None)
         draws = words.view(torch.uint8)[: values.numel()].view(values.shape).to(values.dtype)

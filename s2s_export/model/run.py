@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -17,8 +17,6 @@ from s2s_export.model.weights import load_tensors
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.text.pairs import References
 from s2s_export.text.tokenizers import Tokenizer, load_tokenizer
-
-T = TypeVar("T")
 
 LEXICON = "lexicon.safetensors"
 VALIDATION = "validation.json"
@@ -46,7 +44,7 @@ class Run:
     target: Tokenizer
 
     @classmethod
-    def open(cls, folder: Path) -> "Run":
+    def open(cls, folder: Path) -> Run:
         record = RUN_FORMAT.read(folder)
 
         def read(name: str) -> bytes:
@@ -97,6 +95,6 @@ def validation_sample(references: References) -> References:
     return dict(spread(list(references.items()), MOST_VALIDATION_LINES))
 
 
-def spread(items: list[T], most: int) -> list[T]:
+def spread[T](items: list[T], most: int) -> list[T]:
     """An even sample, since a corpus may be sorted."""
     return items[:: max(1, -(-len(items) // most))]

@@ -44,7 +44,7 @@ def _fonts_for(characters: set[str]) -> tuple[list[str], set[str]]:
     for path in [font_manager.findfont("DejaVu Sans"), *installed]:
         try:
             font = font_manager.get_font(path)
-        except (OSError, RuntimeError):  # a font that FreeType cannot scale, such as colour emoji
+        except OSError, RuntimeError:  # a font that FreeType cannot scale, such as colour emoji
             continue
         charmap = font.get_charmap()
         if covered := {character for character in characters if ord(character) in charmap}:

@@ -25,7 +25,7 @@ class TokenCounts(NamedTuple):
     vocabulary: int
 
     @classmethod
-    def of(cls, vocabulary: int, banned_ids: list[int]) -> "TokenCounts":
+    def of(cls, vocabulary: int, banned_ids: list[int]) -> TokenCounts:
         return cls(vocabulary - len(banned_ids), vocabulary)
 
     def limit(self, count: int) -> int:

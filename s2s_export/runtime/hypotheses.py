@@ -40,7 +40,7 @@ class History(NamedTuple):
     """For each row, the choice that it continues."""
 
     @classmethod
-    def join(cls, steps: list[Candidates], origins: list[Ids]) -> "History":
+    def join(cls, steps: list[Candidates], origins: list[Ids]) -> History:
         parts = [
             None if arrays[0] is None else np.concatenate(arrays, axis=None).reshape(-1, arrays[0].shape[2])
             for arrays in zip(*steps, strict=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from types import UnionType
-from typing import Any
+from typing import Any, get_args
 
 from s2s_export.bundle.spec import USUAL_LENGTH_PENALTY, ModelSpec
 from s2s_export.errors import OptionError
@@ -50,7 +50,7 @@ class DecodeOptions:
     def __post_init__(self) -> None:
         self._settle(list(_FIELDS))
 
-    def changed(self, changes: Mapping[str, Any]) -> "DecodeOptions":
+    def changed(self, changes: Mapping[str, Any]) -> DecodeOptions:
         """As dataclasses.replace, but it checks only what changed: a single line waits for this."""
         if not changes:
             return self
@@ -61,7 +61,7 @@ class DecodeOptions:
         copy._settle(changes)
         return copy
 
-    def for_model(self, spec: ModelSpec) -> "DecodeOptions":
+    def for_model(self, spec: ModelSpec) -> DecodeOptions:
         """With the model's own choices, where they are unusual and these make none."""
         own: dict[str, Any] = {}
         if self.length_penalty is None and spec.length_penalty != USUAL_LENGTH_PENALTY:
@@ -101,7 +101,7 @@ class DecodeOptions:
 
 def value_type(option: Field[Any]) -> Any:
     """Its type, without None."""
-    return option.type.__args__[0] if isinstance(option.type, UnionType) else option.type
+    return get_args(option.type)[0] if isinstance(option.type, UnionType) else option.type
 
 
 def _checked(name: str, value: Any) -> Any:

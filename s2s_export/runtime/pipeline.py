@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 from s2s_export.runtime.backend import Backend, Model
 from s2s_export.runtime.checks import check_options
@@ -17,8 +16,6 @@ from s2s_export.runtime.translation import Translation
 from s2s_export.runtime.workers import Workers
 from s2s_export.runtime.writing import join_sentences, ranked, write, write_scored
 
-T = TypeVar("T", Hypothesis, Translation)
-
 _WHOLE_LINES = DecodeOptions(split_sentences=False)
 
 
@@ -27,7 +24,7 @@ class Pipeline:
     model: Model
     backend: Backend
     workers: Workers = field(default_factory=Workers)
-    exact: Callable[[], "Pipeline"] | None = None
+    exact: Callable[[], Pipeline] | None = None
     """In a fast form, gives the pipeline that knows the whole vocabulary."""
 
     def translate(
@@ -106,7 +103,7 @@ class Pipeline:
         """Each source's hypotheses, best first. An empty source has none."""
         return self._decode(sources, options, {}, lambda _, hypothesis: hypothesis)
 
-    def _decode(
+    def _decode[T: (Hypothesis, Translation)](
         self,
         sources: Sequence[Sequence[int]],
         options: DecodeOptions,

@@ -20,7 +20,7 @@ class Shortlist:
     """[source vocabulary, rank]: further targets for each source token, filled up with PAD."""
 
     @classmethod
-    def load(cls, path: Path) -> "Shortlist":
+    def load(cls, path: Path) -> Shortlist:
         with np.load(path, allow_pickle=False) as arrays:
             return cls(arrays["common"], arrays["likely"])
 

@@ -1,6 +1,5 @@
 """The graphs in PyTorch: a bundle's TorchScript archives, or the eager modules that they were made from."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import TORCHSCRIPT_GRAPHS
 from s2s_export.errors import DeviceError, OutOfMemoryError
+from s2s_export.runtime import torchscript
 from s2s_export.runtime.backend import Candidates, Ids, TokenCounts, token_counts
 from s2s_export.runtime.devices import parse_gpu
 from s2s_export.runtime.graph_backend import GraphBackend, Memory
@@ -34,8 +34,7 @@ class TorchBackend(GraphBackend):
     def run_step(
         self, tokens: Ids, parents: Ids, count: int, state: torch.Tensor, memory: Memory, attention: bool
     ) -> tuple[torch.Tensor, Candidates]:
-        # The profiling executor would recompile for each new shape, and ours change at most steps.
-        with torch.jit.optimized_execution(False), _naming_full_memory():
+        with _naming_full_memory():
             wanted = torch.tensor([self.counts.limit(count)])
             inputs = self._put(tokens), self._put(parents), wanted, state, [*memory.values()]
             state, *candidates = self._step(*inputs)
@@ -69,14 +68,15 @@ def torch_device(name: str) -> torch.device:
             f"PyTorch cannot use cuda:{gpu}, as it finds {torch.cuda.device_count()} GPUs: "
             "check the index, the driver and that torch is a CUDA build"
         )
-    if torch.cuda._is_in_bad_fork():
-        raise DeviceError('CUDA does not survive a fork: start the workers with "spawn"')
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:  # as in a forked child, where its message names the fix
+        raise DeviceError(f"PyTorch cannot use cuda:{gpu}: {' '.join(str(error).split())}") from error
     return torch.device("cuda", gpu)
 
 
 def open_torchscript(bundle: Bundle, device: torch.device, threads: int | None) -> TorchBackend:
     if threads is not None:
         torch.set_num_threads(threads)
-    with warnings.catch_warnings(action="ignore"):  # torch.jit warns that it is deprecated
-        encoder, step = (torch.jit.load(bundle.path(name), device) for name in TORCHSCRIPT_GRAPHS)
+    encoder, step = (torchscript.load(bundle.path(name).read_bytes(), device) for name in TORCHSCRIPT_GRAPHS)
     return TorchBackend(encoder, step, token_counts(bundle), device)

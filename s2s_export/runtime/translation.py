@@ -16,7 +16,7 @@ class Translation:
     source_tokens: tuple[str, ...] | None = None
     attention: tuple[tuple[float, ...], ...] | None = None
     """[token, source token], in reading order. This and source_tokens need attention=True."""
-    alternatives: tuple["Translation", ...] = ()
+    alternatives: tuple[Translation, ...] = ()
     """The next best, in order, when n_best is above 1."""
     alignments: tuple[tuple[int, int], ...] | None = None
     """With alignments=True, (source word, word of the text) for each word of the text, counted from 0."""

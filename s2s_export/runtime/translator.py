@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import FORMATS, Format
@@ -16,8 +16,6 @@ from s2s_export.runtime.engines import Engine, open_engine
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.translation import Translation
-
-T = TypeVar("T")
 
 _GREEDY = DecodeOptions(beam_size=1)
 _STREAM_WINDOW, _LINES_PER_WORKER = 2048, 1024  # enough lines to sort into even batches
@@ -129,7 +127,7 @@ class Translator:
             raise InputError(f"the sides differ in length: {len(sources)} sources, {len(targets)} targets")
         return self.pipeline.score(sources, targets, options)
 
-    def windows(self, lines: Iterator[T]) -> Iterator[tuple[int, list[T]]]:
+    def windows[T](self, lines: Iterator[T]) -> Iterator[tuple[int, list[T]]]:
         """Runs of lines that keep all workers busy, each with the number of its first line."""
         number = 1
         while window := list(islice(lines, _STREAM_WINDOW)):

@@ -4,15 +4,14 @@ import operator
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from s2s_export.errors import OutOfMemoryError
 from s2s_export.runtime.batching import BatchLimits, cpu_limits, plan_batches
 from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.options import DecodeOptions
 
-T = TypeVar("T")
-Work = Callable[[list[int]], list[T]]
+type Work[T] = Callable[[list[int]], list[T]]
 """From the indices of a batch's lines to their results."""
 
 
@@ -30,7 +29,7 @@ class Workers:
     def count(self, lines: int) -> int:
         return 1 if lines <= 1 else self.threads or usable_cores()
 
-    def run(self, work: Work[T], lengths: Sequence[int], options: DecodeOptions) -> dict[int, T]:
+    def run[T](self, work: Work[T], lengths: Sequence[int], options: DecodeOptions) -> dict[int, T]:
         """Each result by its line's index. A line of length 0 has none."""
         if len(lengths) == 1 and lengths[0]:  # planning would show in a single line's time
             return dict(enumerate(self._halving(work, [0])))
@@ -52,7 +51,7 @@ class Workers:
             for line, result in zip(*pair, strict=True)
         }
 
-    def _halving(self, work: Work[T], batch: list[int]) -> list[T]:
+    def _halving[T](self, work: Work[T], batch: list[int]) -> list[T]:
         try:
             results: list[T] = self.call(lambda: work(batch))
             return results

@@ -29,7 +29,7 @@ class Comparison:
     """How many outputs were cut at their length cap."""
 
     @classmethod
-    def of(cls, outputs: Sequence[str], references: Sequence[Sequence[str]], lowercase: bool) -> "Comparison":
+    def of(cls, outputs: Sequence[str], references: Sequence[Sequence[str]], lowercase: bool) -> Comparison:
         def tidy(text: str) -> str:
             return unicodedata.normalize("NFC", " ".join((text.lower() if lowercase else text).split()))
 

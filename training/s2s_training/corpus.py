@@ -33,7 +33,7 @@ class Corpus:
             digest.update(b"\0")
         return digest.hexdigest()
 
-    def ready(self, source: TokenizerConfig) -> "Corpus":
+    def ready(self, source: TokenizerConfig) -> Corpus:
         """Without empty pairs, and with a validation part."""
         train = usable_pairs(self.train, "training")
         test = None if self.test is None else usable_pairs(self.test, "test")

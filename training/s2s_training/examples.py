@@ -4,6 +4,7 @@ import logging
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -36,15 +37,15 @@ class Side:
     lengths: Ids
 
     @classmethod
-    def encode(cls, tokenizer: Tokenizer, lines: Sequence[str], ending: list[int]) -> "Side":
+    def encode(cls, tokenizer: Tokenizer, lines: Sequence[str], ending: list[int]) -> Side:
         ids, lengths = array("i"), array("q")
-        for start in range(0, len(lines), _CHUNK):
-            for line in tokenizer.encode(lines[start : start + _CHUNK], usable_cores()):
+        for chunk in batched(lines, _CHUNK, strict=False):
+            for line in tokenizer.encode(chunk, usable_cores()):
                 ids.extend(line + ending)
                 lengths.append(len(line) + len(ending))
         return cls(np.asarray(ids), np.cumsum(lengths) - np.asarray(lengths), np.asarray(lengths))
 
-    def select(self, rows: Ids) -> "Side":
+    def select(self, rows: Ids) -> Side:
         return Side(self.ids, self.starts[rows], self.lengths[rows])
 
     def padded(self, rows: Ids) -> Ids:
@@ -63,7 +64,7 @@ class Examples:
     @classmethod
     def encode(
         cls, pairs: list[Pair], source: Tokenizer, target: Tokenizer, longest: int, part: str
-    ) -> "Examples":
+    ) -> Examples:
         sources = Side.encode(source, [pair[0] for pair in pairs], [])
         targets = Side.encode(target, [pair[1] for pair in pairs], [END])
         shortest = np.minimum(sources.lengths, targets.lengths - 1)
@@ -90,7 +91,7 @@ class Examples:
         """
         order = np.lexsort((self.target.lengths + rng.uniform(-1, 1, len(self)), self.source.lengths))
         cuts = [0]
-        for end in np.cumsum(np.bincount(self.source.lengths)):
+        for end in np.cumsum(np.bincount(self.source.lengths)).tolist():
             if min(end - cuts[-1], len(self) - end) >= 2 * size:
                 cuts.append(end)
         groups = np.split(order, cuts[1:])

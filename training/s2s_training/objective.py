@@ -24,7 +24,7 @@ class VocabularySample(NamedTuple):
     @classmethod
     def draw(
         cls, targets: Ids, vocabulary: int, others: int, rng: np.random.Generator, device: torch.device
-    ) -> "VocabularySample | None":
+    ) -> VocabularySample | None:
         """None where a sample would save little."""
         weights = np.zeros(vocabulary, np.float32)
         weights[targets] = 1

@@ -19,7 +19,7 @@ def output_logits(features: Tensor, weight: Tensor, bias: Tensor, known: Tensor 
         if not thin:
             return linear(features, weight, bias)
         known = linear(features.detach(), weight.detach(), bias.detach())
-    logits: Tensor = _KnownLogits.apply(features.to(known.dtype), weight.to(known.dtype), bias, known, thin)  # type: ignore[no-untyped-call]
+    logits: Tensor = _KnownLogits.apply(features.to(known.dtype), weight.to(known.dtype), bias, known, thin)
     return logits
 
 

@@ -32,7 +32,7 @@ class Splits:
     test: Examples | None
 
     @classmethod
-    def encode(cls, corpus: Corpus, source: Tokenizer, target: Tokenizer, longest: int) -> "Splits":
+    def encode(cls, corpus: Corpus, source: Tokenizer, target: Tokenizer, longest: int) -> Splits:
         def encode(pairs: list[Pair], part: str) -> Examples:
             return Examples.encode(pairs, source, target, longest, part)
 

@@ -36,7 +36,7 @@ def restrict_output(
     # repacking the columns, which is most of the work. So both move into the scales and the bias.
     scales = scales * constant_input(product, 2)
     offsets = float(constant_input(product, 4)) * weight.sum(0, dtype=np.float64) * scales
-    bias = (np.append(bias, rest_bias) - offsets).astype(np.float32)
+    bias = (np.append(bias, [np.float64(rest_bias)]) - offsets).astype(np.float32)
 
     editor = Editor(encoder)
     shortlist = ir.val("shortlist", ir.DataType.INT64, ["batch", "shortlist"])

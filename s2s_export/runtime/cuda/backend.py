@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from s2s_export.runtime.cuda.provider import Gpu
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.ort import first_line
 from s2s_export.text.tokenizers import START, UNKNOWN
-
-T = TypeVar("T")
 
 _MOST_KEPT_SHAPES, _MOST_KEPT_BYTES = 32, 1 << 30
 _OUT_OF_MEMORY = re.compile(
@@ -53,7 +50,7 @@ class CudaBackend:
         except Exception as error:
             raise gpu.failure(error) from error
 
-    def call(self, work: Callable[[], T]) -> T:
+    def call[T](self, work: Callable[[], T]) -> T:
         """Does `work` on the device's thread."""
         if not hasattr(self._own, "thread"):
             return self._thread.submit(self.call, work).result()

@@ -23,7 +23,7 @@ class Shape(NamedTuple):
     source: int
 
     @classmethod
-    def around(cls, batch: int, beam: int, source: int) -> "Shape":
+    def around(cls, batch: int, beam: int, source: int) -> Shape:
         """Powers of two, so that few shapes serve all batches."""
         return cls(1 << (batch - 1).bit_length(), beam, max(_SHORTEST_SOURCE, 1 << (source - 1).bit_length()))
 

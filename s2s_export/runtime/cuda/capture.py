@@ -21,7 +21,7 @@ class Captures:
         self._graph_ids = itertools.count(1)
         self.trusted = 0
         try:
-            self._session: Session | None = gpu.open(step, capture=True) if gpu.can_capture else None
+            self._session: Session | None = gpu.open(step, capture=True)
         except DeviceError:
             self._session = None
 
@@ -64,4 +64,4 @@ class CheckedStep:
             replayed = None
         self._plain.run()
         expected = (buffer.numpy() for buffer in self._plain.outputs.values())
-        return replayed is not None and all(map(np.array_equal, replayed, expected))
+        return replayed is not None and all(map(np.array_equal, replayed, expected, strict=True))

@@ -15,7 +15,6 @@ from s2s_export.runtime.cuda import driver
 from s2s_export.runtime.ort import ONLY_FATAL_LOGS, Session, first_line, open_session
 
 CUDA = "CUDAExecutionProvider"
-_FIRST_SAFE_CAPTURE = (1, 32)  # some earlier releases free host memory that a captured Split or Concat reads
 
 Buffer = Any
 
@@ -44,10 +43,6 @@ class Gpu:
         onnxruntime.set_default_logger_severity(ONLY_FATAL_LOGS)  # providers do not log through the session
         with redirect_stdout(io.StringIO()):  # it prints its failures, which would land among translations
             onnxruntime.preload_dlls()
-
-    @property
-    def can_capture(self) -> bool:
-        return tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= _FIRST_SAFE_CAPTURE
 
     def open(self, graph: Path, capture: bool = False) -> Session:
         settings = {"device_id": self.index, "use_tf32": 0, "enable_cuda_graph": int(capture)}

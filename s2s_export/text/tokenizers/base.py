@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
@@ -15,8 +15,6 @@ SPECIAL_TOKENS = ["<unk>", "<pad>", "<s>", "</s>"]
 
 _BREAKING_SPACES = re.compile("[ \t\n\v\f\r\x1c-\x1f\x85\u2028\u2029]+")
 _INVISIBLE_CATEGORIES = ("Cc", "Cf", "Cs")
-
-T = TypeVar("T")
 
 
 class TokenizerConfig(Struct, frozen=True, forbid_unknown_fields=True):
@@ -100,7 +98,7 @@ class Tokenizer(ABC):
         """Each token as its share of the text, without any marks that the text lacks."""
         return tokens
 
-    def in_reading_order(self, items: list[T]) -> list[T]:
+    def in_reading_order[T](self, items: list[T]) -> list[T]:
         return items[::-1] if self.config.reverse else items
 
     def join(self, tokens: list[str]) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 import sentencepiece
 
-from s2s_export.errors import needs_extra
+from s2s_export.errors import MissingExtraError, needs_extra
 from s2s_export.text.tokenizers.base import UNKNOWN
 from s2s_export.text.tokenizers.pieces import encode_lines
 
@@ -119,8 +119,14 @@ class Merges(Subwords):
 class OpenNmtTokens(Subwords):
     def __init__(self, scheme: Scheme, known: dict[str, int]) -> None:
         super().__init__(scheme, known)
-        with needs_extra("onmttok"):
+        try:
             import pyonmttok
+        except ModuleNotFoundError as error:
+            raise MissingExtraError(
+                "this model needs pyonmttok, which has no build past Python 3.12: build it from source, or "
+                "tokenize the text yourself and import the checkpoint with --source-tokenizer whitespace "
+                "--target-tokenizer whitespace"
+            ) from error
         with tempfile.TemporaryDirectory() as folder:  # it reads a model only from a file
             (path := Path(folder, "model")).write_bytes(scheme.model)
             # Whatever file the options name, it is given this one: they can come from a bundle.
