@@ -5,18 +5,16 @@ Both are untrained, take a bundle's vocabularies and shortlist, and never end a 
 
 import itertools
 import json
-import logging
 import subprocess
-import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import numpy as np
-import pymarian
 import torch
 from msgspec.structs import replace
+from pipe import Pipe
 
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import SHORTLIST, WEIGHTS
@@ -30,8 +28,6 @@ from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.shortlist import Shortlist
 from s2s_export.text.tokenizers import END
 from s2s_training.prepare import add_data
-
-logging.getLogger().setLevel(logging.WARNING)  # importing pymarian has turned on every library's notes
 
 _EMBEDDING, _SIZE, _NEVER = 256, 512, -100
 # Marian's decoder has two GRU cells, with the context between them, and a narrow layer before the output.
@@ -65,8 +61,8 @@ def export_ours(like: Bundle, lines: list[str], folder: Path) -> Path:
     return folder / "bundle"
 
 
-class Marian:
-    def __init__(self, bundle: Bundle, folder: Path) -> None:
+class Marian(Pipe):
+    def __init__(self, python: Path, bundle: Bundle, folder: Path) -> None:
         self._bundle, self._folder = bundle, folder
         for side, tokenizer in [("source", bundle.source), ("target", bundle.target)]:
             tokens = [
@@ -86,18 +82,18 @@ class Marian:
             f"-m pymarian train --type s2s --dim-emb {_EMBEDDING} --dim-rnn {_SIZE} -t source target "
             "-v source.json target.json -m model.npz --seed 1 --cpu-threads 1 --after-batches 1 --quiet"
         )
-        subprocess.run([sys.executable, *training.split()], cwd=folder, check=True)
+        subprocess.run([python.absolute(), *training.split()], cwd=folder, check=True)
         weights = dict(np.load(folder / "model.npz"))
         weights["decoder_ff_logit_l2_b"][0, 0] = _NEVER
         np.savez(folder / "model.npz", **weights)
         print(f"Marian has {sum(array.size for array in weights.values() if array.ndim == 2):,} parameters")
+        super().__init__(python, "marian_worker.py")
 
     def settings(self, beam_size: int, single: bool) -> dict[str, Callable[[list[str]], list[str]]]:
         folder, source, target = self._folder, self._bundle.source, self._bundle.target
 
-        @cache
-        def engine(threads: int, batch: int, shortlist: bool) -> pymarian.Translator:
-            return pymarian.Translator(
+        def flags(threads: int, batch: int, shortlist: bool) -> str:
+            return (
                 f"-m {folder}/model.npz -v {folder}/source.json {folder}/target.json --quiet "
                 f"--beam-size {beam_size} --cpu-threads {threads} --mini-batch {batch} --maxi-batch 1000 "
                 "--maxi-batch-sort src --workspace 256 --max-length-factor 1 --quiet-translation "
@@ -106,9 +102,8 @@ class Marian:
             )
 
         def translate(key: tuple[int, int, bool], lines: list[str]) -> list[str]:
-            outputs = engine(*key).translate(
-                [" ".join(f"t{id_}" for id_ in ids[:-1]) for ids in source.encode(lines)]
-            )
+            spelled = [" ".join(f"t{id_}" for id_ in ids[:-1]) for ids in source.encode(lines)]
+            outputs = self.request(flags=flags(*key), lines=spelled)
             return [
                 target.join([target.tokens[int(token[1:])] for token in output.split()]) for output in outputs
             ]

@@ -1,12 +1,11 @@
 """JoeyNMT and OpenNMT-py as peers and as oracles, on the weights that we imported from them."""
 
-import json
 import os
-import subprocess
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from pipe import Pipe
 from timing import row, table
 
 from s2s_export import DecodeOptions, Translator
@@ -17,25 +16,14 @@ ENVIRONMENT = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1", "PYTHONWARN
 """OpenNMT-py opens its own checkpoints only with unrestricted pickle: give it none but your own."""
 
 
-class Toolkit:
+class Toolkit(Pipe):
     def __init__(self, python: Path, model: Path, folder: Path | None = None) -> None:
         """`folder` is where the model was trained, as the paths in its settings start there."""
         self.name = "JoeyNMT" if Path(folder or ".", model).is_dir() else "OpenNMT-py"
-        command = [python.absolute(), Path(__file__).with_name("toolkit_worker.py").absolute(), model]
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=folder, env=ENVIRONMENT
-        )
-
-    def __enter__(self) -> "Toolkit":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.communicate()
+        super().__init__(python, "toolkit_worker.py", model, cwd=folder, env=ENVIRONMENT)
 
     def ask(self, lines: list[str], cap: LengthCap, **settings: int) -> list[dict]:
-        request = {"lines": lines, "length_cap": [cap.ratio, cap.slack]} | settings
-        print(json.dumps(request), file=self._process.stdin, flush=True)
-        return json.loads(self._process.stdout.readline())
+        return self.request(lines=lines, length_cap=[cap.ratio, cap.slack], **settings)
 
     def settings(
         self, cap: LengthCap, beam: int, single: bool

@@ -29,15 +29,15 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--peer", type=Path, help="a CTranslate2 model's folder")
     parser.add_argument("--classic", type=Path, help="a classic-lstm bundle, for eager PyTorch and Marian")
     parser.add_argument("--g2p", type=Path, nargs=2, metavar=("BUNDLE", "PAIRS"))
-    parser.add_argument("--toolkits", type=Path, help="a Python that has JoeyNMT and OpenNMT-py")
+    parser.add_argument("--marian", type=Path, metavar="PYTHON", help="a Python that has pymarian")
     parser.add_argument(
         "--imported",
         type=Path,
-        nargs=3,
+        nargs=4,
         action="append",
         default=[],
-        metavar=("TRAINED_IN", "MODEL", "BUNDLE"),
-        help="the folder that a toolkit trained in, its model there, and our bundle of that; may be repeated",
+        metavar=("PYTHON", "TRAINED_IN", "MODEL", "BUNDLE"),
+        help="a toolkit's Python, the folder that it trained in, its model there, and our bundle; repeatable",
     )
     parser.add_argument(
         "--only", choices=SECTIONS, nargs="+", default=SECTIONS, help="all that have their models"
@@ -112,7 +112,7 @@ def main(scratch: Path) -> None:
             jobs(pairs, "lines", 256, 12),
             rounds,
         )
-    if arguments.classic and "marian" in wanted:
+    if arguments.classic and arguments.marian and "marian" in wanted:
         from peer_marian import Marian, export_ours
 
         matched = Translator(export_ours(Bundle(arguments.classic), lines, scratch), device="cpu")
@@ -120,8 +120,8 @@ def main(scratch: Path) -> None:
         lengths = [len(ids) for ids in matched.pipeline.encode(lines)]
         usual = median_low(lengths)
         alike = list(islice(cycle(pair for pair, n in zip(pairs, lengths, strict=True) if n == usual), 192))
-        marian = Marian(matched.bundle, scratch)
-        race("Against Marian", {"ours": matched}, marian.settings, jobs(alike, "lines", 192, 20), rounds)
+        with Marian(arguments.marian, matched.bundle, scratch) as marian:
+            race("Against Marian", {"ours": matched}, marian.settings, jobs(alike, "lines", 192, 20), rounds)
     if arguments.g2p and "g2p" in wanted:
         bundle, words = arguments.g2p
         torchscript = Translator(bundle, device="cpu", backend="torchscript")
@@ -134,10 +134,10 @@ def main(scratch: Path) -> None:
             }
 
         race("g2p", both_forms(bundle), peer, jobs(PairReader().table(words), "words", 1000, 100), rounds)
-    for folder, model, bundle in arguments.imported if "imported" in wanted else []:
+    for python, folder, model, bundle in arguments.imported if "imported" in wanted else []:
         from peer_toolkits import Toolkit, parity
 
-        with Toolkit(arguments.toolkits, model, folder) as toolkit:
+        with Toolkit(python, model, folder) as toolkit:
             forms = both_forms(bundle)
             parity(toolkit, forms["ours, exact"], lines)
             settings = partial(toolkit.settings, forms["ours"].bundle.spec.length_cap)

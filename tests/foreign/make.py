@@ -1,8 +1,8 @@
 """Trains the tiny models in this folder again, each with its toolkit's own command, and records its results.
 
-    python tests/foreign/make.py PYTHON [NAME]...
+    python tests/foreign/make.py JOEYNMT_PYTHON OPENNMT_PYTHON [NAME]...
 
-PYTHON is of an environment with both toolkits: docs/import.md says how to make one.
+Each Python is of that toolkit's environment: docs/import.md says how to make them.
 """
 
 import json
@@ -186,7 +186,8 @@ def make(python, name, folder):
 
 if __name__ == "__main__":
     kinds = {"joeynmt": JOEYNMT, "opennmt": OPENNMT, "refused": REFUSED_OPENNMT}
-    for wanted in sys.argv[2:] or [f"{kind}/{model}" for kind, models in kinds.items() for model in models]:
+    for wanted in sys.argv[3:] or [f"{kind}/{model}" for kind, models in kinds.items() for model in models]:
+        python = sys.argv[1 if wanted.startswith("joeynmt") else 2]
         with tempfile.TemporaryDirectory() as scratch:
-            make(Path(sys.argv[1]).absolute(), wanted, Path(scratch))
+            make(Path(python).absolute(), wanted, Path(scratch))
         print(wanted)  # noqa: T201
