@@ -50,10 +50,14 @@ class MissingExtraError(S2SError, ImportError):
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Turns a failed import into the command that mends it."""
+    """Turns a failed import into the command that fixes it."""
     try:
         yield
     except ModuleNotFoundError as error:
+        from importlib.metadata import distributions  # slow to import
+
+        # Beside onnxruntime, the default install would add onnxruntime-gpu, which overwrites its files.
+        project = "./slim" if any(distributions(name="onnxruntime")) else "."
         raise MissingExtraError(
-            f'{error.name} is not installed: run pip install ".[{extra}]" in a clone of s2s-export'
+            f'{error.name} is not installed: run pip install "{project}[{extra}]" in a clone of s2s-export'
         ) from error

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -149,8 +150,8 @@ def test_a_missing_extra_names_its_install_command():
     command = [sys.executable, "-c", program, "export", "run", "--out", "bundle"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1
-    assert (
-        result.stderr == 's2s: torch is not installed: run pip install ".[train]" in a clone of s2s-export\n'
+    assert re.fullmatch(
+        r's2s: torch is not installed: run pip install "\.(/slim)?\[train\]" in .*\n', result.stderr
     )
 
 

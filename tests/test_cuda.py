@@ -10,7 +10,7 @@ from s2s_export.bundle.folder import Bundle
 from s2s_export.export.parity import check_parity, require_parity
 from s2s_export.model.run import Run
 from s2s_export.runtime.cuda.driver import gpu_count
-from samples import captions, number_pairs, set_options, write_pairs
+from samples import BOTH_FORMATS, captions, number_pairs, set_options, write_pairs
 
 pytestmark = pytest.mark.cuda
 needs_torch_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
@@ -30,7 +30,7 @@ def test_a_run_trained_on_a_gpu_passes_parity_on_both_devices(s2s, tmp_path, key
         == 0
     )
     assert s2s("export", run, "--out", bundle, "--format", "torchscript")[0] == 0
-    assert s2s("verify", bundle, run, "--device", "cuda")[0] == 0
+    assert s2s("verify", bundle, run, "--device", "cuda", *BOTH_FORMATS)[0] == 0
 
 
 @needs_torch_gpu

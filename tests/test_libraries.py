@@ -12,6 +12,7 @@ from s2s_export import DeviceError, Translator
 from s2s_export.bundle.folder import Bundle
 from s2s_export.errors import TorchScriptError
 from s2s_export.runtime import torchscript
+from s2s_export.runtime.ort import open_session
 from s2s_export.runtime.torch_backend import torch_device
 from samples import tiny_training
 
@@ -26,6 +27,11 @@ import s2s_export.__main__
 @pytest.mark.parametrize("location", torchscript.LOCATIONS.values())
 def test_torch_still_keeps_torchscript_under_these_names(location):
     assert callable(pkgutil.resolve_name(location))
+
+
+def test_onnx_runtime_still_keeps_its_native_session_in_sess(fast):
+    session = open_session(fast.bundle.folder / "encoder.onnx")
+    assert callable(session._sess.run)
 
 
 def test_without_torchscript_a_training_exports_onnx_and_says_what_it_left_out(tmp_path):

@@ -26,7 +26,9 @@ class Gpu:
         self.index = index
         if CUDA not in onnxruntime.get_available_providers():
             raise DeviceError(
-                "this ONNX Runtime has no CUDA: uninstall onnxruntime and install onnxruntime-gpu"
+                # The two share their files, so removing only one would break the other.
+                "this ONNX Runtime has no CUDA: on Linux or Windows, run `pip uninstall -y onnxruntime "
+                'onnxruntime-gpu s2s-export`, then `pip install ".[cuda]"` in a clone of s2s-export'
             )
         count = driver.gpu_count()
         if count is None:
