@@ -72,7 +72,7 @@ class Marian(Pipe):
             ]  # ids need no escaping
             (folder / f"{side}.json").write_text(json.dumps({token: id_ for id_, token in enumerate(tokens)}))
             (folder / side).write_text("t4 t5\n")
-        shortlist = Shortlist.load(bundle.path(SHORTLIST))
+        shortlist = Shortlist.load(bundle.read(SHORTLIST))
         self._shortlist = (
             f"--shortlist {folder}/lexicon {len(shortlist.common)} {shortlist.likely.shape[1]} 0"
         )

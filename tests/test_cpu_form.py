@@ -1,7 +1,5 @@
 """Graphs that are rearranged for a CPU give what the plain ones give."""
 
-import shutil
-
 import numpy as np
 import onnx_ir as ir
 import pytest
@@ -125,18 +123,6 @@ def test_the_greedy_step_gives_what_the_general_one_gives(request, monkeypatch, 
         np.testing.assert_allclose(ours.log_probs, general.log_probs, atol=1e-4)
         np.testing.assert_allclose(ours.attention or 0, general.attention or 0, atol=1e-4)
     assert 0 < taken == len(steps)
-
-
-@pytest.mark.parametrize("form", ["fast", "exact"])
-def test_an_open_translator_outlives_its_folder(request, tmp_path, form):
-    usual = request.getfixturevalue(form)
-    folder, lines = shutil.copytree(usual.bundle.folder, tmp_path / "bundle"), captions(60)
-    translator = Translator(folder, device="cpu", exact=usual.exact, threads=2)
-    shutil.rmtree(folder)
-    found, expected = (
-        [it.text for it in each.translate_batch(lines, beam_size=1)] for each in (translator, usual)
-    )
-    assert found == expected
 
 
 @pytest.mark.parametrize("device", ["cpu", "auto"])

@@ -2,9 +2,11 @@
 
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -13,7 +15,7 @@ from s2s_export.runtime import onnx_sessions
 from samples import captions
 
 POOL = """
-import multiprocessing, os, sys
+import multiprocessing, os, shutil, sys
 from s2s_export import Translator
 
 def inherited(line):
@@ -25,9 +27,10 @@ if __name__ == "__main__":
     print(inherited("one"), flush=True)
     with multiprocessing.get_context(method).Pool(2) as pool:
         print(*(result.text for result in pool.map(translator.translate, ["two", "three"])), flush=True)
-        if method == "fork":
-            print(*pool.map(inherited, ["four", "five"]), flush=True)
     if method == "fork":
+        shutil.rmtree(bundle)  # a child opens what its parent has read
+        with multiprocessing.get_context(method).Pool(2) as pool:
+            print(*pool.map(inherited, ["four", "five"]), flush=True)
         if not (child := os.fork()):
             del translator
             sys.exit(0)
@@ -52,7 +55,8 @@ def test_it_works_in_worker_processes(numbers, tmp_path, method, backend):
     # As for a large model, so that the sessions have thread pools to lose in the fork.
     pooled = "import s2s_export.runtime.onnx_sessions as backend; backend._LARGE_DECODER = 1"
     (tmp_path / "pool.py").write_text(pooled + POOL)
-    command = [sys.executable, tmp_path / "pool.py", method, backend, numbers / "bundle"]
+    bundle = shutil.copytree(numbers / "bundle", tmp_path / "bundle")
+    command = [sys.executable, tmp_path / "pool.py", method, backend, bundle]
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
     words = ["one", "two", "three", *["four", "five"] * (method == "fork")]
@@ -78,6 +82,45 @@ def test_closing_frees_its_threads(monkeypatch):
     assert not threads() - before
     with pytest.raises(S2SError, match="closed"):
         translator.translate("Ein Hund.")
+
+
+def each_kind_of_answer(translator):
+    lines = captions(40)
+    found = [
+        translator.translate(lines[0]),
+        *translator.translate_batch(lines, beam_size=1),
+        *translator.translate_batch(lines, prefix="A"),
+        *translator.score(lines, ["A dog."] * len(lines)),
+    ]
+    return [each.text for each in found], [each.score for each in found]
+
+
+@pytest.mark.parametrize("form", ["fast", "exact"])
+@pytest.mark.parametrize("change", ["removed", "replaced", "written over"])
+def test_an_open_translator_goes_on_with_the_model_that_it_opened(request, numbers, tmp_path, form, change):
+    usual = request.getfixturevalue(form)
+    folder = shutil.copytree(usual.bundle.folder, tmp_path / "bundle")
+    translator = Translator(folder, device="cpu", exact=usual.exact, threads=2)
+    if change != "written over":
+        shutil.rmtree(folder)
+    if change != "removed":
+        shutil.copytree(numbers / "bundle", folder, dirs_exist_ok=True)
+    texts, scores = each_kind_of_answer(usual)
+    assert each_kind_of_answer(translator) == (texts, pytest.approx(scores, abs=1e-3))
+
+
+def test_threads_that_ask_at_once_open_the_exact_graphs_once(monkeypatch):
+    translator, opened, open_session = Translator(device="cpu"), [], onnx_sessions.open_session
+    monkeypatch.setattr(
+        onnx_sessions,
+        "open_session",
+        lambda graph, **rest: opened.append(graph.name) or open_session(graph, **rest),
+    )
+    with ThreadPoolExecutor(32) as pool:
+        scores = {
+            found.score for [found] in pool.map(translator.score, [["Ein Hund."]] * 32, [["A dog."]] * 32)
+        }
+    assert (len(scores), opened) == (1, ["encoder.onnx", "decoder.cpu.onnx"])
 
 
 def test_scoring_takes_two_lists_of_one_length(fast):

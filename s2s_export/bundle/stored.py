@@ -21,12 +21,8 @@ class Checksum(msgspec.Struct, frozen=True):
     crc32: int
 
     @classmethod
-    def of(cls, path: Path) -> Checksum:
-        crc32 = 0
-        with path.open("rb") as stream:
-            while block := stream.read(1 << 18):
-                crc32 = zlib.crc32(block, crc32)
-            return cls(stream.tell(), crc32)
+    def of(cls, content: bytes) -> Checksum:
+        return cls(len(content), zlib.crc32(content))
 
 
 class _Listing(Protocol):
@@ -113,20 +109,26 @@ class FolderFormat[T: _Listing]:
 
 
 def checksums_of(folder: Path) -> dict[str, Checksum]:
-    return {path.name: Checksum.of(path) for path in sorted(folder.iterdir())}
+    return {path.name: Checksum.of(path.read_bytes()) for path in sorted(folder.iterdir())}
 
 
-def checked_path(folder: Path, name: str, checksums: dict[str, Checksum]) -> Path:
-    """The path of a listed file, once it is known to be as it was written."""
+def checked_bytes(folder: Path, name: str, checksums: dict[str, Checksum]) -> bytes:
+    """The content of a listed file, once it is known to be as it was written."""
     path = folder / name
     if name not in checksums:
         raise BundleError(f"{folder} is broken: {name} is not one of its files")
     try:
-        if Checksum.of(path) != checksums[name]:
-            raise BundleError(f"{path} is broken: its checksum differs from the one recorded")
+        content = path.read_bytes()
     except OSError as error:
         raise BundleError(f"cannot read {path}: {error.strerror}") from error
-    return path
+    if Checksum.of(content) != checksums[name]:
+        raise BundleError(f"{path} is broken: its checksum differs from the one recorded")
+    return content
+
+
+def checked_path(folder: Path, name: str, checksums: dict[str, Checksum]) -> Path:
+    checked_bytes(folder, name, checksums)
+    return folder / name
 
 
 def _check_listed(folder: Path, name: str, checksum: Checksum, homes: set[Path]) -> None:

@@ -17,7 +17,7 @@ def rebuild_run(bundle: Bundle, folder: Path) -> None:
     bundle.source.save(folder, "source")
     bundle.target.save(folder, "target")
     if SHORTLIST in bundle.manifest.files:
-        shortlist = Shortlist.load(bundle.path(SHORTLIST))
+        shortlist = Shortlist.load(bundle.read(SHORTLIST))
         counts = torch.zeros(len(bundle.target), dtype=torch.int64)
         counts[shortlist.common] = torch.arange(len(shortlist.common), 0, -1)  # only their order is known
         save_tensors(folder / LEXICON, {"counts": counts, "likely": torch.from_numpy(shortlist.likely)})

@@ -8,7 +8,7 @@ import msgspec
 
 from s2s_export.bundle.manifest import WEIGHTS
 from s2s_export.bundle.spec import ModelSpec
-from s2s_export.bundle.stored import Checksum, FolderFormat, checked_path
+from s2s_export.bundle.stored import Checksum, FolderFormat, checked_bytes, checked_path
 from s2s_export.errors import BundleError
 from s2s_export.model.config import ModelConfig
 from s2s_export.model.graphs import eager_backend
@@ -48,7 +48,7 @@ class Run:
         record = RUN_FORMAT.read(folder)
 
         def read(name: str) -> bytes:
-            return checked_path(folder, name, record.files).read_bytes()
+            return checked_bytes(folder, name, record.files)
 
         source = load_tokenizer(record.spec.source, "source", read)
         return cls(folder, record, source, load_tokenizer(record.spec.target, "target", read))

@@ -2,17 +2,17 @@
 
 import warnings
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 from s2s_export.bundle.folder import Bundle
-from s2s_export.bundle.manifest import FP16_GRAPHS, ONNX_GRAPHS, WEIGHTS, Format
+from s2s_export.bundle.manifest import FP16_GRAPHS, ONNX_GRAPHS, Format
 from s2s_export.errors import BundleError, DeviceError, needs_extra
 from s2s_export.runtime import forks
 from s2s_export.runtime.backend import token_counts
 from s2s_export.runtime.batching import GPU_LIMITS
 from s2s_export.runtime.cuda import driver
 from s2s_export.runtime.devices import parse_gpu
+from s2s_export.runtime.lazy import lazy
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.workers import Workers
 
@@ -25,11 +25,12 @@ class Engine(NamedTuple):
 
 def open_engine(bundle: Bundle, backend: Format, device: str, exact: bool, threads: int | None) -> Engine:
     """A fast form opens the exact graphs too, but only when something needs them."""
+    bundle.preload(backend, exact)
     engine = _open(bundle, backend, device, exact, threads)
     if engine.exact:
         return engine
     place = engine.device
-    on_demand = cache(lambda: _open(bundle, backend, place, True, threads).pipeline)
+    on_demand = lazy(lambda: _open(bundle, backend, place, True, threads).pipeline)
     return engine._replace(pipeline=replace(engine.pipeline, exact=on_demand))
 
 
@@ -66,8 +67,7 @@ def _onnx_on_gpu(bundle: Bundle, index: int, exact: bool) -> Engine:
     from s2s_export.runtime.cuda.provider import Gpu
 
     gpu, fp16 = Gpu(index), not exact and bundle.manifest.runs_fp16
-    bundle.path(WEIGHTS)  # checked here, read by ONNX Runtime
-    encoder, step = map(bundle.path, FP16_GRAPHS if fp16 else ONNX_GRAPHS)
+    encoder, step = map(bundle.graph, FP16_GRAPHS if fp16 else ONNX_GRAPHS)
     backend = CudaBackend(gpu, encoder, step, token_counts(bundle))
     pipeline = Pipeline(bundle, backend, Workers(1, GPU_LIMITS, backend.call))
     return Engine(pipeline, f"cuda:{index}", not fp16)

@@ -6,6 +6,7 @@ from typing import Any
 
 import onnxruntime
 
+from s2s_export.bundle.folder import StoredGraph
 from s2s_export.errors import BundleError
 
 ONLY_FATAL_LOGS = 4  # errors reach us as exceptions, and the runtime prints nothing
@@ -18,6 +19,9 @@ Session = Any
 
 
 class _Session(onnxruntime.InferenceSession):  # type: ignore[misc]
+    weights: bytes
+    """Sessions share these and make no copy, so each must keep them alive."""
+
     @cached_property
     def output_names(self) -> list[str]:
         return [output.name for output in self.get_outputs()]
@@ -28,7 +32,7 @@ class _Session(onnxruntime.InferenceSession):  # type: ignore[misc]
 
 
 def open_session(
-    graph: Path | bytes,
+    graph: StoredGraph | Path | bytes,
     threads: int = 1,
     accelerator: tuple[str, dict[str, int]] | None = None,
     spin: bool = False,
@@ -45,10 +49,17 @@ def open_session(
     if accelerator is not None:
         providers.insert(0, accelerator)
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    weights = b""
+    if isinstance(graph, StoredGraph):
+        _, graph, name, weights = graph
+        options.add_external_initializers_from_files_in_memory([name], [weights], [len(weights)])
+        options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
     try:
-        return _Session(graph, options, providers, enable_fallback=0, disabled_optimizers=_BAD_FUSIONS)
+        session = _Session(graph, options, providers, enable_fallback=0, disabled_optimizers=_BAD_FUSIONS)
     except Exception as error:  # ONNX Runtime's errors share no narrower base
         raise BundleError(f"ONNX Runtime cannot load the graph: {first_line(error)}") from error
+    session.weights = weights
+    return session
 
 
 def first_line(cause: object) -> str:

@@ -1,5 +1,6 @@
 """The target tokens that a line may use in the fast form."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,8 +21,8 @@ class Shortlist:
     """[source vocabulary, rank]: further targets for each source token, filled up with PAD."""
 
     @classmethod
-    def load(cls, path: Path) -> Shortlist:
-        with np.load(path, allow_pickle=False) as arrays:
+    def load(cls, content: bytes) -> Shortlist:
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             return cls(arrays["common"], arrays["likely"])
 
     def save(self, path: Path) -> None:

@@ -78,5 +78,5 @@ def torch_device(name: str) -> torch.device:
 def open_torchscript(bundle: Bundle, device: torch.device, threads: int | None) -> TorchBackend:
     if threads is not None:
         torch.set_num_threads(threads)
-    encoder, step = (torchscript.load(bundle.path(name).read_bytes(), device) for name in TORCHSCRIPT_GRAPHS)
+    encoder, step = (torchscript.load(bundle.read(name), device) for name in TORCHSCRIPT_GRAPHS)
     return TorchBackend(encoder, step, token_counts(bundle), device)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import Any, Self
 
 from s2s_export.bundle.folder import Bundle
@@ -41,7 +42,7 @@ class Translator:
         if threads is not None and (not isinstance(threads, int) or threads < 1):
             raise OptionError(f"threads must be a whole number of at least 1, not {threads!r}")
         self.bundle = Bundle(path)
-        self.bundle.folder = self.bundle.folder.absolute()  # more may be read after a change of directory
+        self.bundle.folder = self.bundle.folder.absolute()  # a pickled copy may start elsewhere
         self._path = None if path is None else self.bundle.folder
         self._settings: dict[str, Any] = {
             "device": device,
@@ -49,23 +50,25 @@ class Translator:
             "backend": backend,
             "threads": threads,
         }
-        self._closed = False
+        self._closed, self._lock = False, Lock()
         self._engine: Engine | None = open_engine(self.bundle, **self._settings)
         self.device, self.exact = self._engine.device, self._engine.exact
         forks.watch(self)
 
     @property
     def pipeline(self) -> Pipeline:
-        if self._closed:
-            raise S2SError("this Translator is closed")
-        if self._engine is None:  # after a fork, on the device that the parent took
-            settings: dict[str, Any] = self._settings | {"device": self.device}
-            self._engine = open_engine(self.bundle, **settings)
-        return self._engine.pipeline
+        with self._lock:
+            if self._closed:
+                raise S2SError("this Translator is closed")
+            if self._engine is None:  # after a fork, on the device that the parent took
+                settings: dict[str, Any] = self._settings | {"device": self.device}
+                self._engine = open_engine(self.bundle, **settings)
+            return self._engine.pipeline
 
     def close(self) -> None:
         """Frees the model and its threads, once any calls still running have ended."""
         self._closed, self._engine = True, None
+        self.bundle.unload()
 
     def __enter__(self) -> Self:
         return self
@@ -81,7 +84,7 @@ class Translator:
         return self._path, dict(self._settings)
 
     def _abandon(self) -> object:
-        engine, self._engine = self._engine, None
+        engine, self._engine, self._lock = self._engine, None, Lock()  # another thread may have held it
         return engine
 
     def translate(self, text: str, options: DecodeOptions = DEFAULT_OPTIONS, **changes: Any) -> Translation:

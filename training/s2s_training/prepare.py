@@ -97,7 +97,7 @@ def add_data(run: Run, train: list[Pair] | None, valid: list[Pair] | None) -> No
         examples = Examples.encode(pairs, run.source, run.target, MAX_SOURCE_TOKENS, "validation")
         save_validation(run.folder, group_references(examples.pairs))
         written.append(VALIDATION)
-    files = run.record.files | {name: Checksum.of(run.folder / name) for name in written}
+    files = run.record.files | {name: Checksum.of((run.folder / name).read_bytes()) for name in written}
     RUN_FORMAT.write(run.folder, msgspec.structs.replace(run.record, spec=spec, files=files))
 
 

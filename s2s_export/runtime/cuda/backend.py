@@ -5,10 +5,10 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
+from s2s_export.bundle.folder import StoredGraph
 from s2s_export.errors import OutOfMemoryError, S2SError
 from s2s_export.runtime.backend import Candidates, Decoding, Ids, TokenCounts
 from s2s_export.runtime.cuda.buffers import BoundStep, Buffers, Shape
@@ -38,7 +38,7 @@ class _Station:
 class CudaBackend:
     """All device work is done by one thread, since a CUDA graph belongs to the thread that captured it."""
 
-    def __init__(self, gpu: Gpu, encoder: Path, step: Path, counts: TokenCounts) -> None:
+    def __init__(self, gpu: Gpu, encoder: StoredGraph, step: StoredGraph, counts: TokenCounts) -> None:
         self.counts, self._gpu = counts, gpu
         self._stations: dict[Shape, _Station] = {}
         self._own = threading.local()

@@ -1,10 +1,10 @@
 """Steps as CUDA graphs, each trusted only after it has matched the plain path."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 
+from s2s_export.bundle.folder import StoredGraph
 from s2s_export.errors import DeviceError
 from s2s_export.runtime.cuda.buffers import BoundStep, Buffers
 from s2s_export.runtime.cuda.provider import Gpu
@@ -17,7 +17,7 @@ _CHECKED_RUNS = 2  # the run that captures, and a bare replay on other inputs
 class Captures:
     """One failure of any kind ends all use of CUDA graphs."""
 
-    def __init__(self, gpu: Gpu, step: Path) -> None:
+    def __init__(self, gpu: Gpu, step: StoredGraph) -> None:
         self._graph_ids = itertools.count(1)
         self.trusted = 0
         try:

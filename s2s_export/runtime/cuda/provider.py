@@ -2,13 +2,13 @@
 
 import io
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import DTypeLike
 
+from s2s_export.bundle.folder import StoredGraph
 from s2s_export.errors import BundleError, DeviceError
 from s2s_export.runtime import forks
 from s2s_export.runtime.cuda import driver
@@ -46,7 +46,7 @@ class Gpu:
         with redirect_stdout(io.StringIO()):  # it prints its failures, which would land among translations
             onnxruntime.preload_dlls()
 
-    def open(self, graph: Path, capture: bool = False) -> Session:
+    def open(self, graph: StoredGraph, capture: bool = False) -> Session:
         settings = {"device_id": self.index, "use_tf32": 0, "enable_cuda_graph": int(capture)}
         try:
             session = open_session(graph, accelerator=(CUDA, settings))
