@@ -22,7 +22,7 @@ from s2s_export.bundle.spec import LengthCap
 from s2s_export.export.publish import export_bundle
 from s2s_export.importers.bundle import rebuild_run
 from s2s_export.model.config import ModelConfig
-from s2s_export.model.run import RUN_FORMAT, Run
+from s2s_export.model.run import RUN_FORMAT, Run, with_checksums
 from s2s_export.model.weights import save_tensors
 from s2s_export.runtime.devices import usable_cores
 from s2s_export.runtime.shortlist import Shortlist
@@ -56,7 +56,8 @@ def export_ours(like: Bundle, lines: list[str], folder: Path) -> Path:
     weights = run.new_model().state_dict()
     weights["output.linears.0.bias"][END] = _NEVER
     save_tensors(run.folder / WEIGHTS, weights)
-    export_bundle(run, folder / "bundle", ["onnx"])
+    RUN_FORMAT.write(run.folder, with_checksums(run.record, run.folder, WEIGHTS))
+    export_bundle(Run.open(run.folder), folder / "bundle", ["onnx"])
     print(f"\nOurs has {sum(tensor.numel() for tensor in weights.values()):,} parameters")
     return folder / "bundle"
 

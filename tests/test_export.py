@@ -13,7 +13,7 @@ from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import ALLOWED_COST, FastForm
 from s2s_export.export import gate, int8_graphs, parity, publish
-from s2s_export.model.run import RUN_FORMAT, Run
+from s2s_export.model.run import RUN_FORMAT, Run, with_checksums
 from s2s_export.model.weights import load_tensors, save_tensors
 from s2s_export.runtime.batching import pad
 from s2s_export.runtime.search import search
@@ -100,6 +100,7 @@ def test_verify_notices_slightly_different_weights(s2s, numbers, tmp_path):
     weights = load_tensors(run / "weights.safetensors")
     weights["output.tied_bias"][5] += 0.01
     save_tensors(run / "weights.safetensors", weights)
+    RUN_FORMAT.write(run, with_checksums(RUN_FORMAT.read(run), run, "weights.safetensors"))
     status, output, errors = s2s("verify", numbers / "bundle", run)
     assert status == 1
     assert "FAILS" in output

@@ -1,8 +1,10 @@
 """A bundle's manifest, and the names of its files. docs/bundle.md is the reference."""
 
+import re
+from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
 from s2s_export.bundle.spec import Metric, ModelSpec, shortfall
 from s2s_export.bundle.stored import Checksum, FolderFormat
@@ -14,6 +16,8 @@ WEIGHTS = "weights.safetensors"
 INT8_WEIGHTS = "weights.int8.safetensors"
 SHORTLIST = "shortlist.npz"
 CARD = "README.md"
+_CARD_LAYOUT = re.compile(rb"# Model card\s+A model for s2s-export.*(?:\s+## .*\s+\n    .*)+\s*")
+"""Tells our own card where a manifest has no checksum of it."""
 ONNX_GRAPHS = ("encoder.onnx", "decoder.onnx")
 CPU_GRAPHS = ("encoder.cpu.onnx", "decoder.cpu.onnx")
 GREEDY_STEP = "decoder.greedy.onnx"
@@ -57,6 +61,8 @@ class Manifest(Struct, frozen=True):
     int8: FastForm | None = None
     fp16: FastForm | None = None
     files: dict[str, Checksum] = {}
+    card: Checksum | None = None
+    """Apart from `files`, since its owner may edit the card."""
 
     @property
     def runs_fp16(self) -> bool:
@@ -67,4 +73,12 @@ class Manifest(Struct, frozen=True):
         return self.int8 is not None and self.int8.is_cheap
 
 
-BUNDLE_FORMAT = FolderFormat("bundle", "manifest.json", 1, Manifest)
+def _unedited_card(folder: Path) -> list[Path]:
+    if not (path := folder / CARD).is_file():
+        return []
+    content, recorded = path.read_bytes(), BUNDLE_FORMAT.stored_fields(folder).get("card")
+    unedited = recorded == to_builtins(Checksum.of(content)) if recorded else _CARD_LAYOUT.fullmatch(content)
+    return [path] if unedited else []
+
+
+BUNDLE_FORMAT: FolderFormat[Manifest] = FolderFormat("bundle", "manifest.json", 1, Manifest, _unedited_card)

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,7 +13,7 @@ from typing import Any, Protocol
 import msgspec
 
 from s2s_export.errors import BundleError, OptionError
-from s2s_export.files import write_whole
+from s2s_export.files import staged_folder, write_whole
 
 _LFS_POINTER = b"version https://git-lfs."
 
@@ -43,6 +45,8 @@ class FolderFormat[T: _Listing]:
     file: str
     version: int
     content: type[T]
+    unlisted: Callable[[Path], Iterable[Path]]
+    """Finds the files that we write into such a folder without listing them."""
 
     def read(self, folder: Path) -> T:
         path = folder / self.file
@@ -88,13 +92,24 @@ class FolderFormat[T: _Listing]:
             return False
         return header.format == f"s2s-{self.noun}"
 
+    def staged(self, folder: Path) -> AbstractContextManager[Path]:
+        """An empty folder, whose files will replace those that we wrote into `folder`, and no others."""
+        return staged_folder(folder, self._own_files)
+
+    def _own_files(self, folder: Path) -> list[Path]:
+        if not self.is_in(folder):
+            return []
+        listed = {self.file, *self.stored_fields(folder).get("files", ())}
+        return [*(path for path in folder.iterdir() if path.name in listed), *self.unlisted(folder)]
+
     def check_free(self, folder: Path, overwrite: bool, keeping: Path | None = None) -> None:
         """Even `overwrite` replaces nothing but a folder of this kind, and never one that holds `keeping`."""
         if keeping is not None and keeping.resolve().is_relative_to(folder.resolve()):
-            raise OptionError(f"the {self.noun} {folder} would replace {keeping}: name another folder")
-        if os.path.ismount(folder) or Path.cwd().is_relative_to(
-            folder.resolve()
-        ):  # neither can be swapped whole
+            raise OptionError(
+                f"the {self.noun} {folder} would replace or hold {keeping}: name another folder"
+            )
+        # Neither of these can be swapped whole.
+        if os.path.ismount(folder) or Path.cwd().is_relative_to(folder.resolve()):
             raise OptionError(
                 f"{folder} is a mount point or holds the working directory: name a folder inside it"
             )

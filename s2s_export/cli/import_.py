@@ -10,7 +10,6 @@ from s2s_export.bundle.manifest import BUNDLE_FORMAT, Format
 from s2s_export.bundle.spec import Metric
 from s2s_export.cli import options
 from s2s_export.errors import needs_extra
-from s2s_export.files import staged_folder
 from s2s_export.text.pairs import PairReader
 
 log = logging.getLogger(__name__)
@@ -58,7 +57,7 @@ def command(
         for kept in (out, path):
             BUNDLE_FORMAT.check_free(bundle, overwrite, keeping=kept)
     source, target = (Told(it, given[f"{it}_vocab"], given[f"{it}_tokenizer"]) for it in ("source", "target"))
-    with staged_folder(out) as staging:
+    with RUN_FORMAT.staged(out) as staging:
         import_run(path, staging, source, target, metric)
         add_data(Run.open(staging), pairs, valid)
         RUN_FORMAT.check_free(out, overwrite)  # it may have been taken meanwhile

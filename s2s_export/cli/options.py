@@ -35,7 +35,7 @@ model = click.option(
 )
 output = click.option("-o", "--output", type=FILE, help="Write this file, not standard output.")
 style = click.option("--format", "style", type=click.Choice(["text", "jsonl"]), default="text")
-overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing run or bundle.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace a run or bundle. Other files in it stay.")
 
 
 def _apply(options: Sequence[Command], command: Command) -> Command:

@@ -1,6 +1,5 @@
 """ONNX graphs on disk, with their large tensors in one safetensors file that they point into."""
 
-import json
 from pathlib import Path
 
 import onnx_ir as ir
@@ -8,9 +7,7 @@ import torch
 from onnx_ir.passes import common
 
 from s2s_export.export.passes.editing import SMALL_TENSOR, Editor, producer_of, replace, tidy
-from s2s_export.model.weights import compact, save_tensors
-
-_HEADER_SIZE_BYTES = 8
+from s2s_export.model.weights import compact, save_tensors, tensor_spans
 
 
 def write_graphs(
@@ -34,7 +31,7 @@ def write_graphs(
                 uses.append((model, value, key, compact(tensor).dtype != tensor.dtype))
     save_tensors(folder / weights, tensors)
 
-    spans = _spans(folder / weights)
+    spans = tensor_spans(folder / weights)
     for model, value, key, halved in uses:
         if halved:
             _widen_on_load(model.graph, value)
@@ -67,12 +64,3 @@ def _widen_on_load(graph: ir.Graph, value: ir.Value) -> None:
     replace(value, widened)
     producer_of(widened).replace_input_with(0, value)
     value.type = ir.TensorType(ir.DataType.FLOAT16)
-
-
-def _spans(path: Path) -> dict[str, tuple[int, int]]:
-    """Each tensor's offset and length. The format is a header's size, that JSON header, and then the data."""
-    with path.open("rb") as stream:
-        header = json.loads(stream.read(int.from_bytes(stream.read(_HEADER_SIZE_BYTES), "little")))
-        data = stream.tell()
-    offsets = {key: entry["data_offsets"] for key, entry in header.items()}
-    return {key: (data + start, end - start) for key, (start, end) in offsets.items()}

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from s2s_export.bundle.card import facts, model_card
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import (
@@ -17,7 +19,7 @@ from s2s_export.bundle.manifest import (
     Format,
     Manifest,
 )
-from s2s_export.bundle.stored import checksums_of
+from s2s_export.bundle.stored import Checksum, checksums_of
 from s2s_export.errors import TorchScriptError
 from s2s_export.export.cpu_form import cpu_graphs
 from s2s_export.export.gate import Gate
@@ -26,7 +28,6 @@ from s2s_export.export.onnx_files import write_graphs
 from s2s_export.export.onnx_graphs import Graphs, trace_graphs
 from s2s_export.export.parity import check_parity, parity_table, require_parity
 from s2s_export.export.torchscript import write_torchscript
-from s2s_export.files import staged_folder
 from s2s_export.model.graphs import EncoderGraph, StepGraph
 from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
@@ -43,7 +44,7 @@ def export_bundle(run: Run, folder: Path, asked: Sequence[Format] = (), overwrit
     log.info(
         "Exporting %s%s.", run.folder, "" if run.record.finished else ", whose training has not finished"
     )
-    with staged_folder(folder) as staging:
+    with BUNDLE_FORMAT.staged(folder) as staging:
         run.source.save(staging, "source")
         run.target.save(staging, "target")
         formats = [name for name in FORMATS if name in (asked or FORMATS)]
@@ -61,9 +62,9 @@ def export_bundle(run: Run, folder: Path, asked: Sequence[Format] = (), overwrit
         else:
             save_tensors(staging / WEIGHTS, model.state_dict())
         manifest = Manifest(run.spec, formats, int8, fp16, checksums_of(staging))
-        BUNDLE_FORMAT.write(staging, manifest)
         described = facts(manifest, len(run.source), len(run.target))
-        (staging / CARD).write_text(model_card(described), "utf-8")
+        (staging / CARD).write_bytes(card := model_card(described).encode())
+        BUNDLE_FORMAT.write(staging, replace(manifest, card=Checksum.of(card)))
 
         results = check_parity(Bundle(staging), run)
         log.info("%s", parity_table(results))

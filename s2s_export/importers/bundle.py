@@ -21,5 +21,5 @@ def rebuild_run(bundle: Bundle, folder: Path) -> None:
         counts = torch.zeros(len(bundle.target), dtype=torch.int64)
         counts[shortlist.common] = torch.arange(len(shortlist.common), 0, -1)  # only their order is known
         save_tensors(folder / LEXICON, {"counts": counts, "likely": torch.from_numpy(shortlist.likely)})
-    RUN_FORMAT.write(folder, RunRecord(bundle.spec, checksums_of(folder), finished=True))
     save_tensors(folder / WEIGHTS, {key: it for key, it in tensors.items() if not key.startswith("graph.")})
+    RUN_FORMAT.write(folder, RunRecord(bundle.spec, checksums_of(folder), finished=True))

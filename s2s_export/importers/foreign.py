@@ -82,5 +82,5 @@ def write_run(foreign: Foreign, folder: Path, metric: Metric | None) -> None:
         length_penalty=foreign.length_penalty,
         stop_early=foreign.stop_early,
     )
-    RUN_FORMAT.write(folder, RunRecord(spec, checksums_of(folder), finished=True))
     save_tensors(folder / WEIGHTS, weights)
+    RUN_FORMAT.write(folder, RunRecord(spec, checksums_of(folder), finished=True))

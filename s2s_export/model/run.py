@@ -20,20 +20,27 @@ from s2s_export.text.tokenizers import Tokenizer, load_tokenizer
 
 LEXICON = "lexicon.safetensors"
 VALIDATION = "validation.json"
+STATE, LOCK = "state.safetensors", ".lock"
+METRICS, CURVES, TENSORBOARD = "metrics.jsonl", "curves.png", "tensorboard"
 MOST_VALIDATION_LINES = 2000
 
 
 class RunRecord(msgspec.Struct, frozen=True):
     spec: ModelSpec
     files: dict[str, Checksum]
-    """The files that never change once the run has begun."""
+    """The files that no longer change. The weights join them when the run has finished."""
     recipe: dict[str, Any] = {}
     fingerprint: str = ""
     """Of the recipe and the data: only the same training may resume the run."""
     finished: bool = False
 
 
-RUN_FORMAT = FolderFormat("run", "run.json", 1, RunRecord)
+def _changing_files(folder: Path) -> list[Path]:
+    patterns = WEIGHTS, STATE, LOCK, METRICS, CURVES, f"{TENSORBOARD}/events.out.tfevents.*", ".*.partial"
+    return [path for pattern in patterns for path in folder.glob(pattern) if path.is_file()]
+
+
+RUN_FORMAT = FolderFormat("run", "run.json", 1, RunRecord, _changing_files)
 
 
 @dataclass
@@ -73,7 +80,7 @@ class Run:
         return Seq2Seq(config, len(self.source), len(self.target))
 
     def best_model(self) -> Seq2Seq:
-        path = self.folder / WEIGHTS
+        path = self.path(WEIGHTS) or self.folder / WEIGHTS
         if not path.exists():
             raise BundleError(f"{self.folder} has no weights yet: repeat its s2s train command to go on")
         model = self.new_model()
@@ -85,6 +92,11 @@ class Run:
 
     def pipeline(self, model: Seq2Seq) -> Pipeline:
         return Pipeline(self, eager_backend(model, self.spec.banned_ids))
+
+
+def with_checksums(record: RunRecord, folder: Path, *names: str) -> RunRecord:
+    files = record.files | {name: Checksum.of((folder / name).read_bytes()) for name in names}
+    return msgspec.structs.replace(record, files=files)
 
 
 def save_validation(folder: Path, references: References) -> None:

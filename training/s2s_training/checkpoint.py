@@ -5,10 +5,9 @@ from pathlib import Path
 import msgspec
 import torch
 
+from s2s_export.model.run import STATE
 from s2s_export.model.weights import load_tensors, save_tensors
 from s2s_training.learner import Learner
-
-STATE = "state.safetensors"
 
 Record = dict[str, float]
 

@@ -8,8 +8,16 @@ import msgspec
 import numpy as np
 
 from s2s_export.bundle.spec import ModelSpec
-from s2s_export.bundle.stored import Checksum, checksums_of
-from s2s_export.model.run import LEXICON, RUN_FORMAT, VALIDATION, Run, RunRecord, save_validation
+from s2s_export.bundle.stored import checksums_of
+from s2s_export.model.run import (
+    LEXICON,
+    RUN_FORMAT,
+    VALIDATION,
+    Run,
+    RunRecord,
+    save_validation,
+    with_checksums,
+)
 from s2s_export.model.weights import load_tensors, save_tensors
 from s2s_export.runtime.options import MAX_SOURCE_TOKENS
 from s2s_export.text.pairs import Pair, group_references, usable_pairs
@@ -97,8 +105,8 @@ def add_data(run: Run, train: list[Pair] | None, valid: list[Pair] | None) -> No
         examples = Examples.encode(pairs, run.source, run.target, MAX_SOURCE_TOKENS, "validation")
         save_validation(run.folder, group_references(examples.pairs))
         written.append(VALIDATION)
-    files = run.record.files | {name: Checksum.of((run.folder / name).read_bytes()) for name in written}
-    RUN_FORMAT.write(run.folder, msgspec.structs.replace(run.record, spec=spec, files=files))
+    record = msgspec.structs.replace(run.record, spec=spec)
+    RUN_FORMAT.write(run.folder, with_checksums(record, run.folder, *written))
 
 
 def _mostly_paragraphs(pairs: list[Pair], source: Tokenizer, language: str) -> bool:

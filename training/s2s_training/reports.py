@@ -7,9 +7,8 @@ from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
 from s2s_export.files import staged_file, write_whole
+from s2s_export.model.run import CURVES, METRICS, TENSORBOARD
 from s2s_training.checkpoint import Record
-
-METRICS, CURVES, TENSORBOARD = "metrics.jsonl", "curves.png", "tensorboard"
 
 _LOSSES = {"train_loss": "training", "loss": "validation", "free_loss": "validation, teacher forcing off"}
 

@@ -10,13 +10,12 @@ import filelock
 import msgspec
 import torch
 
+from s2s_export.bundle.manifest import WEIGHTS
 from s2s_export.errors import OptionError
-from s2s_export.files import staged_folder
-from s2s_export.model.run import RUN_FORMAT, Run
+from s2s_export.model.run import LOCK, RUN_FORMAT, STATE, Run, with_checksums
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.options import DEFAULT_OPTIONS
 from s2s_export.text.pairs import group_references
-from s2s_training.checkpoint import STATE
 from s2s_training.cluster import Cluster
 from s2s_training.corpus import Corpus
 from s2s_training.learner import Learner
@@ -27,8 +26,6 @@ from s2s_training.reports import describe
 from s2s_training.validation import decoding_scores, loss_scores
 
 log = logging.getLogger(__name__)
-
-_LOCK = ".lock"
 
 
 def train(
@@ -49,7 +46,7 @@ def train(
     splits = None
     if cluster.leads and not _resumes(folder, recipe, origin, overwrite):
         _check_replaceable(folder, overwrite, parent)
-        with staged_folder(folder) as staging:
+        with RUN_FORMAT.staged(folder) as staging:
             splits = start_run(staging, recipe, corpus, _fingerprint(recipe, origin), parent)
             _check_replaceable(folder, overwrite, parent)  # another training may have taken it meanwhile
 
@@ -101,7 +98,7 @@ def _check_replaceable(folder: Path, overwrite: bool, parent: Run | None) -> Non
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
     try:
-        with filelock.FileLock(folder / _LOCK, blocking=False):
+        with filelock.FileLock(folder / LOCK, blocking=False):
             for leftover in folder.glob(".*.partial"):  # from a save that was killed
                 leftover.unlink()
             yield
@@ -137,5 +134,7 @@ def _finish(run: Run, splits: Splits, config: TrainingConfig, device: torch.devi
         log.info("Best weights, %s, beam %d: %s", name, beam_size, describe(scores[name]))
     replace = msgspec.structs.replace
     spec = replace(run.spec, provenance=replace(run.spec.provenance, scores=scores))
-    RUN_FORMAT.write(run.folder, replace(run.record, spec=spec, finished=True))
+    RUN_FORMAT.write(
+        run.folder, with_checksums(replace(run.record, spec=spec, finished=True), run.folder, WEIGHTS)
+    )
     (run.folder / STATE).unlink()
