@@ -107,6 +107,11 @@ def test_a_seed_gives_a_line_the_same_draws_in_any_batch(fast):
     assert all(t.score >= t.alternatives[0].score for t in together)
 
 
+def test_without_a_seed_equal_lines_of_a_batch_draw_apart(fast):
+    drawn = fast.translate_batch([LINE] * 12, temperature=5, max_length=8, batch_size=12)
+    assert len({found.tokens for found in drawn}) == 12
+
+
 @pytest.mark.parametrize("backend", ["onnx", "torchscript"])
 def test_each_backend_takes_the_controls(numbers, backend):
     translator, line = (

@@ -139,7 +139,7 @@ def test_a_batch_that_runs_out_of_memory_is_halved(exact, gpu):
 
 def test_scoring_on_the_device(exact, gpu):
     pairs = LINES[:3], ["A man.", "", "A 🙂 runs far."]
-    assert_same(on_device().score(*pairs), exact.score(*pairs), 1e-3)
+    assert_same(on_device().score(*pairs), exact.score(*pairs))
 
 
 def test_the_fast_form_on_the_device_is_fp16(exact, gpu):

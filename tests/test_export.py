@@ -100,7 +100,7 @@ def test_verify_notices_slightly_different_weights(s2s, numbers, tmp_path):
     weights = load_tensors(run / "weights.safetensors")
     weights["output.tied_bias"][5] += 0.01
     save_tensors(run / "weights.safetensors", weights)
-    RUN_FORMAT.write(run, with_checksums(RUN_FORMAT.read(run), run, "weights.safetensors"))
+    RUN_FORMAT.write(run, with_checksums(RUN_FORMAT.read(numbers / "run"), run, "weights.safetensors"))
     status, output, errors = s2s("verify", numbers / "bundle", run)
     assert status == 1
     assert "FAILS" in output
@@ -243,5 +243,5 @@ def test_given_pairs_score_as_in_pytorch(numbers, run, backend):
         scored, run.source.encode(sources), run.target.encode(targets), strict=True
     ):
         forced = model.forced_log_probs(*map(torch.from_numpy, (*pad([source]), pad([[*target, 3]])[0])))
-        np.testing.assert_allclose(found.log_probs, forced[0].detach(), atol=1e-3 if 0 in target else 1e-4)
+        np.testing.assert_allclose(found.log_probs, forced[0].detach(), rtol=0, atol=1e-4)
         assert found.score == pytest.approx(np.mean(found.log_probs))

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -54,10 +55,15 @@ def test_a_signal_ends_a_long_job_and_leaves_the_old_output(lines, tmp_path, num
     (output := tmp_path / "out").write_text("old")
     endless = ["--beam-size", "256", "--batch-size", "8", "--threads", "2"]
     with subprocess.Popen([*S2S, "translate", "-i", lines, "-o", output, *endless], **PIPES) as job:
-        while len(os.listdir(f"/proc/{job.pid}/task")) < 3 or not list(tmp_path.glob(".out.*")):  # noqa: PTH208
-            time.sleep(0.02)
-        job.send_signal(number)
-        assert job.communicate(timeout=60)[1].strip() == b""
+        try:
+            threads, deadline = Path(f"/proc/{job.pid}/task"), time.monotonic() + 60
+            while len(list(threads.iterdir())) < 3 or not list(tmp_path.glob(".out.*")):
+                assert job.poll() is None and time.monotonic() < deadline, "the job did not start its work"
+                time.sleep(0.02)
+            job.send_signal(number)
+            assert job.communicate(timeout=60)[1].strip() == b""
+        finally:
+            job.kill()
     assert job.returncode != 0
     assert output.read_text() == "old"
     assert number == signal.SIGKILL or not list(tmp_path.glob(".out.*"))
@@ -71,6 +77,18 @@ def test_a_full_disk_leaves_the_old_output(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out", "old")]
     with open("/dev/full", "wb") as full:  # noqa: PTH123
         result = subprocess.run([*S2S, "translate", "Hund"], stdout=full, stderr=subprocess.PIPE)
+    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+
+
+@pytest.mark.parametrize("command", ["translate -i LINES", "score --source LINES --target LINES", "info"])
+def test_a_disk_that_fills_under_unbuffered_output_is_an_error(s2s, tmp_path, command):
+    (tmp_path / "lines").write_text("\n".join(captions(20)), "utf-8")
+    arguments = [str(tmp_path / "lines") if word == "LINES" else word for word in command.split()]
+    size = len(s2s(*arguments)[1].encode()) - 3  # so that the last write is cut, and no later one fails
+    limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({size}, {size}))"
+    with (tmp_path / "out").open("wb") as output:
+        program = [sys.executable, "-uBc", f"{limit}; import s2s_export.__main__", *arguments]
+        result = subprocess.run(program, stdout=output, stderr=subprocess.PIPE, timeout=120)
     assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
 
 
@@ -91,7 +109,7 @@ def test_a_first_line_too_short_for_a_byte_order_mark_is_answered():
 def test_a_closed_pipe_ends_quietly():
     with subprocess.Popen([*S2S, "translate", "Ein Hund."], **PIPES) as job:
         job.stdout.close()
-        assert job.stderr.read() == b""
+        assert job.communicate(timeout=60)[1] == b""
 
 
 @pytest.mark.parametrize(

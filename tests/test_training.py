@@ -5,7 +5,6 @@ import random
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 import torch
@@ -20,6 +19,19 @@ from samples import captions, number_pairs, set_options, tiny_training, write_pa
 
 S2S = [sys.executable, "-m", "s2s_export"]
 BUSY = {"epochs": 70, "teacher_forcing": 0.9, "average_decay": 0.9, "half_weights": False}
+KILLED_AT_A_STEP = """
+import signal
+from s2s_training.learner import Learner
+learn = Learner.learn
+
+def learn_or_die(self, lesson):
+    if lesson.step == {step}:
+        signal.raise_signal(signal.SIGKILL)
+    return learn(self, lesson)
+
+Learner.learn = learn_or_die
+import s2s_export.__main__
+"""
 
 
 def weights(run):
@@ -99,12 +111,10 @@ def test_a_death_during_any_save_resumes_to_the_same_weights(s2s, tmp_path, monk
 def test_a_killed_process_resumes_to_the_same_weights(tmp_path):
     command = [*S2S, *map(str, tiny_training(tmp_path, **BUSY | {"epochs": 150})), "--out"]
     subprocess.run([*command, tmp_path / "unbroken"], check=True)
-    rng = random.Random(0)
-    for _ in range(2):
-        with subprocess.Popen([*command, tmp_path / "run"], stderr=subprocess.PIPE, text=True) as child:
-            next(line for line in child.stderr if line.startswith("Epoch"))
-            time.sleep(rng.random() / 2)
-            child.kill()
+    for step in (230, 470):  # each past a save, and before the next
+        program = [sys.executable, "-c", KILLED_AT_A_STEP.format(step=step), *command[len(S2S) :]]
+        assert subprocess.run([*program, tmp_path / "run"]).returncode == -signal.SIGKILL
+        assert (tmp_path / "run" / "state.safetensors").exists()
     assert not Run.open(tmp_path / "run").record.finished
     subprocess.run([*command, tmp_path / "run"], check=True)
     assert_same_training(tmp_path / "run", tmp_path / "unbroken")

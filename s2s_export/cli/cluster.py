@@ -18,7 +18,9 @@ _WITHOUT_A_COLUMN = ("n_best", "attention", "alignments")
 
 @click.command("cluster")
 @click.argument("files", nargs=-1, required=True, type=shared.FILE)
-@click.option("-o", "--output", type=shared.FOLDER, required=True, help="A new folder, for Parquet files.")
+@shared.single_option(
+    "-o", "--output", type=shared.FOLDER, required=True, help="A new folder, for Parquet files."
+)
 @click.option("--column", default="source", help="The text's column, in Parquet files.")
 @click.option("--actors", type=click.IntRange(1), help="As many as fit, unless told.")
 @click.option("--gpu", is_flag=True, help="Give each actor a GPU, not a core.")

@@ -12,7 +12,7 @@ from s2s_export.runtime.options import DEFAULT_OPTIONS
 
 @click.command("export")
 @click.argument("run", type=options.FOLDER)
-@click.option(
+@options.single_option(
     "--out", type=Path, required=True, metavar="BUNDLE", help="Where the bundle or the single file goes."
 )
 @options.formats

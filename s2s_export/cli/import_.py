@@ -19,12 +19,14 @@ _TOKENIZERS = "FILE|spacy:LANGUAGE|whitespace|characters"
 
 @click.command("import")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
-@click.option(
+@options.single_option(
     "--source-vocab", type=options.FILE, help="For a bare state dict: one token a line, in id order."
 )
-@click.option("--target-vocab", type=options.FILE, help="The same for the target.")
-@click.option("--source-tokenizer", metavar=_TOKENIZERS, help="FILE is a SentencePiece model or BPE codes.")
-@click.option("--target-tokenizer", metavar=_TOKENIZERS, help="The same for the target.")
+@options.single_option("--target-vocab", type=options.FILE, help="The same for the target.")
+@options.single_option(
+    "--source-tokenizer", metavar=_TOKENIZERS, help="FILE is a SentencePiece model or BPE codes."
+)
+@options.single_option("--target-tokenizer", metavar=_TOKENIZERS, help="The same for the target.")
 @click.option("--metric", type=click.Choice(get_args(Metric)), help="sequence_error suits pronunciations.")
 @options.pair_files("", "Training")
 @options.pair_files("valid-", "Validation")

@@ -14,6 +14,8 @@ from s2s_export.cli import options
 @options.model
 def command(bundle: Path | None, model: Path | None) -> None:
     """Check a bundle's files and describe it."""
+    if bundle and model:
+        raise click.UsageError("give BUNDLE or --model, not both")
     opened = Bundle(bundle or model)
     opened.check_all_files()
     megabytes = sum(checksum.size for checksum in opened.manifest.files.values()) / 1e6

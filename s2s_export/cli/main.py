@@ -70,6 +70,9 @@ def _fail(message: str, status: int) -> int:
 
 
 def main() -> None:
+    # Under PYTHONUNBUFFERED a write may take only part of its bytes, as on a full disk, and raise nothing.
+    if isinstance(sys.stdout, io.TextIOWrapper) and isinstance(sys.stdout.buffer, io.RawIOBase):
+        sys.stdout = io.TextIOWrapper(io.BufferedWriter(sys.stdout.buffer))
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
@@ -78,7 +81,10 @@ def main() -> None:
     for package in ("s2s_export", "s2s_training"):
         logging.getLogger(package).setLevel(logging.INFO if leads else logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are cleared away
-    status = run()
+    try:
+        status = run()
+    except SystemExit:  # click's answer to a closed pipe
+        status = 1
     if status:
         # A plain exit would wait for batches still being decoded, and try a failed write again.
         with suppress(OSError):

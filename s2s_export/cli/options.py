@@ -25,15 +25,27 @@ _UNPLACED = {"device": "cpu", "backend": "onnx", "threads": 1}
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
+
+def single_option(*names: str, **settings: Any) -> Command:
+    """For what names an input or an output. Given twice, click would drop the first without a word."""
+
+    def only_one(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
+        if len(set(values)) > 1:
+            raise click.UsageError(f"{option.opts[-1]} is given {len(values)} times, and takes only one")
+        return values[0] if values else None
+
+    return click.option(*names, **settings, multiple=True, callback=only_one)
+
+
 device = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where to run.")
 encoding = click.option("--encoding", default="utf-8", help="Of input that has no byte-order mark.")
 formats = click.option(
     "--format", "formats", type=click.Choice(FORMATS), multiple=True, help="All unless told."
 )
-model = click.option(
+model = single_option(
     "-m", "--model", type=FOLDER, help="A bundle; the shipped German-to-English one if none."
 )
-output = click.option("-o", "--output", type=FILE, help="Write this file, not standard output.")
+output = single_option("-o", "--output", type=FILE, help="Write this file, not standard output.")
 style = click.option("--format", "style", type=click.Choice(["text", "jsonl"]), default="text")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace a run or bundle. Other files in it stay.")
 
@@ -45,8 +57,8 @@ def _apply(options: Sequence[Command], command: Command) -> Command:
 
 
 def run_and_bundle(command: Command) -> Command:
-    out = click.option("--out", type=FOLDER, required=True, metavar="RUN", help="Where the run goes.")
-    bundle = click.option("--export", "bundle", type=FOLDER, metavar="BUNDLE", help="Also export it here.")
+    out = single_option("--out", type=FOLDER, required=True, metavar="RUN", help="Where the run goes.")
+    bundle = single_option("--export", "bundle", type=FOLDER, metavar="BUNDLE", help="Also export it here.")
     return _apply([out, bundle, formats, overwrite], command)
 
 
@@ -57,16 +69,13 @@ def check_formats_have_a_bundle(formats: Sequence[str], bundle: Path | None) -> 
 
 def _flag(option: Field[Any]) -> Command:
     name, help = option.name.replace("_", "-"), option.metadata["help"]
+    if option.name == "glossary":
+        return single_option("--glossary", type=FILE, help=f"{help} A file of pairs.")
     kind = value_type(option)
     flag = f"--{name}/--no-{name}" if kind is bool and option.default is not False else f"--{name}"
     special: dict[str, dict[str, Any]] = {
         "prefix": {"callback": lambda _, __, text: typed_text(text), "show_default": False},
         "banned_words": {"multiple": True, "callback": lambda _, __, words: [*map(typed_text, words)]},
-        "glossary": {
-            "default": None,
-            "type": FILE,
-            "help": f"{help} A file of pairs.",
-        },
         "seed": {"type": int},
         "length_penalty": {"type": float},
     }
@@ -119,9 +128,9 @@ def check_style(style: str, options: DecodeOptions) -> None:
 def pair_files(prefix: str, part: str) -> Callable[[Command], Command]:
     """--PREFIXsource, --PREFIXtarget and --PREFIXpairs. `read_pair_files` reads them."""
     options = [
-        click.option(f"--{prefix}source", type=FILE, help=f"{part} sources, one a line."),
-        click.option(f"--{prefix}target", type=FILE, help="Their targets, line by line."),
-        click.option(f"--{prefix}pairs", type=FILE, help=f"{part} pairs: tab-separated, .csv or .jsonl."),
+        single_option(f"--{prefix}source", type=FILE, help=f"{part} sources, one a line."),
+        single_option(f"--{prefix}target", type=FILE, help="Their targets, line by line."),
+        single_option(f"--{prefix}pairs", type=FILE, help=f"{part} pairs: tab-separated, .csv or .jsonl."),
     ]
     return functools.partial(_apply, options)
 

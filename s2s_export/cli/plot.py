@@ -13,7 +13,9 @@ from s2s_export.runtime.translator import Translator
 
 @click.command("plot")
 @click.argument("text")
-@click.option("-o", "--output", type=shared.FILE, default="attention.png", help="A .png, .svg or .pdf file.")
+@shared.single_option(
+    "-o", "--output", type=shared.FILE, default=["attention.png"], help="A .png, .svg or .pdf file."
+)
 @shared.translator()
 def command(text: str, output: Path, translator: Translator, options: DecodeOptions) -> None:
     """Translate TEXT and draw its attention."""

@@ -15,15 +15,15 @@ from s2s_export.text.pairs import PairReader
 
 @click.command("train")
 @options.pair_files("", "Training")
-@click.option("--dataset", metavar="multi30k|numbers", help="A known corpus, in place of files.")
+@options.single_option("--dataset", metavar="multi30k|numbers", help="A known corpus, in place of files.")
 @options.pair_files("valid-", "Validation")
 @options.pair_files("test-", "Test")
 @options.pair_reader
-@click.option(
+@options.single_option(
     "--recipe", metavar="NAME|FILE", help="default, g2p, classic-lstm, classic-gru, ... or a TOML file."
 )
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Such as training.epochs=5.")
-@click.option("--init", type=options.FOLDER, metavar="RUN", help="Fine-tune this run's model.")
+@options.single_option("--init", type=options.FOLDER, metavar="RUN", help="Fine-tune this run's model.")
 @options.device
 @options.run_and_bundle
 def command(

@@ -21,7 +21,7 @@ from s2s_export.text.lines import read_blocks, read_file_blocks
 
 @click.command("translate")
 @click.argument("text", nargs=-1)
-@click.option("-i", "--input", "source", type=shared.FILE, help="Read this file, not standard input.")
+@shared.single_option("-i", "--input", "source", type=shared.FILE, help="Read this file, not standard input.")
 @shared.output
 @shared.style
 @click.option("--stream-tokens", is_flag=True, help="Decode greedily, and print text as it is produced.")

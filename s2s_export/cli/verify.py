@@ -14,7 +14,9 @@ from s2s_export.text.lines import read_lines
 @click.command("verify")
 @click.argument("bundle", type=options.FOLDER)
 @click.argument("run", type=options.FOLDER)
-@click.option("-i", "--input", "path", type=options.FILE, help="Check all these lines, not the run's sample.")
+@options.single_option(
+    "-i", "--input", "path", type=options.FILE, help="Check all these lines, not the run's sample."
+)
 @options.encoding
 @click.option("--device", default="cpu", metavar="cpu|cuda[:N]", help="Where the bundle runs.")
 @click.option("--format", "formats", type=click.Choice(FORMATS), multiple=True, default=["onnx"])

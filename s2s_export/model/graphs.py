@@ -56,4 +56,5 @@ class StepGraph(nn.Module):
 def eager_backend(model: Seq2Seq, banned_ids: list[int]) -> TorchBackend:
     """The model as it is now, which must be in evaluation mode."""
     step = StepGraph(model, banned_ids)
-    return TorchBackend(EncoderGraph(model), step, TokenCounts.of(len(step.bias), banned_ids), model.device)
+    counts = TokenCounts.of(len(step.bias), banned_ids)
+    return TorchBackend(EncoderGraph(model), step, StepGraph(model, []), counts, model.device)

@@ -44,6 +44,7 @@ class Candidates(NamedTuple):
         if not self.tokens.size:  # the graph had them in that form
             return self.log_probs
         in_id_order = np.empty_like(self.log_probs)
+        # Only an ONNX step without the `distribution` output still adds its bans here.
         unbanned = np.where(self.log_probs <= MASKED, self.log_probs - np.float32(MASKED), self.log_probs)
         np.put_along_axis(in_id_order, self.tokens, unbanned, axis=2)
         return in_id_order

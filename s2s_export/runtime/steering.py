@@ -1,6 +1,5 @@
 """Controls that choose among a step's candidates. The search sees just another backend."""
 
-import secrets
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -42,6 +41,15 @@ class Steered:
         )
 
 
+def _generator(request: Request, options: DecodeOptions) -> np.random.Generator | None:
+    """With a seed, a line's draws follow from the line alone. Without one, equal lines draw apart."""
+    if not options.samples:
+        return None
+    return np.random.default_rng(
+        None if options.seed is None else [options.seed, request.draw, *request.source]
+    )
+
+
 class _SteeredDecoding:
     """Log-probabilities stay the model's own: nothing is scaled up for what was vetoed."""
 
@@ -49,14 +57,7 @@ class _SteeredDecoding:
         self, inner: Decoding, model: Model, requests: Sequence[Request], options: DecodeOptions
     ) -> None:
         self._inner, self._model, self._options = inner, model, options
-        seed = secrets.randbits(64) if options.seed is None else options.seed
-        self._lines = [
-            (
-                request.prefix,
-                np.random.default_rng([seed, request.draw, *request.source]) if options.samples else None,
-            )
-            for request in requests
-        ]
+        self._lines = [(request.prefix, _generator(request, options)) for request in requests]
         self._banned_words = terms_of(tuple(options.banned_words))
         self._written: list[Written] | None = None
 

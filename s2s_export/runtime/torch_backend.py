@@ -1,5 +1,6 @@
 """The graphs in PyTorch: a bundle's TorchScript archives, or the eager modules that they were made from."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -10,19 +11,22 @@ from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import TORCHSCRIPT_GRAPHS
 from s2s_export.errors import DeviceError, OutOfMemoryError
 from s2s_export.runtime import torchscript
-from s2s_export.runtime.backend import Candidates, Ids, TokenCounts, token_counts
+from s2s_export.runtime.backend import EVERY_TOKEN, Candidates, Ids, TokenCounts, token_counts
 from s2s_export.runtime.devices import parse_gpu
 from s2s_export.runtime.graph_backend import GraphBackend, Memory
 
 MEMORY_NAMES = ("keys", "values", "mask")
 
+type Graph = Callable[..., Any]
+
 
 class TorchBackend(GraphBackend):
     def __init__(
-        self, encoder: Callable[..., Any], step: Callable[..., Any], counts: TokenCounts, device: torch.device
-    ):
+        self, encoder: Graph, step: Graph, unbanned_step: Graph, counts: TokenCounts, device: torch.device
+    ) -> None:
+        """`unbanned_step` scores every token. A ban adds MASKED, which rounds away a value's last digits."""
         super().__init__(counts)
-        self._encoder, self._step, self._device = encoder, step, device
+        self._encoder, self._step, self._unbanned_step, self._device = encoder, step, unbanned_step, device
 
     @torch.no_grad()
     def run_encoder(self, source: Ids, lengths: Ids) -> tuple[torch.Tensor, Memory]:
@@ -37,7 +41,7 @@ class TorchBackend(GraphBackend):
         with _naming_full_memory():
             wanted = torch.tensor([self.counts.limit(count)])
             inputs = self._put(tokens), self._put(parents), wanted, state, [*memory.values()]
-            state, *candidates = self._step(*inputs)
+            state, *candidates = (self._unbanned_step if count == EVERY_TOKEN else self._step)(*inputs)
         return state, Candidates(*(tensor.cpu().numpy() for tensor in candidates[: 2 + attention]))
 
     def _put(self, array: Ids) -> torch.Tensor:
@@ -79,4 +83,7 @@ def open_torchscript(bundle: Bundle, device: torch.device, threads: int | None) 
     if threads is not None:
         torch.set_num_threads(threads)
     encoder, step = (torchscript.load(bundle.read(name), device) for name in TORCHSCRIPT_GRAPHS)
-    return TorchBackend(encoder, step, token_counts(bundle), device)
+    unbanned_step = copy.copy(step)  # which shares the weights
+    unbanned_step.bans = torch.zeros(len(bundle.target), device=device)
+    encode, take_step, score_all = map(torchscript.unoptimized, (encoder, step, unbanned_step))
+    return TorchBackend(encode, take_step, score_all, token_counts(bundle), device)

@@ -44,13 +44,17 @@ def compile_to_archive(module: torch.nn.Module) -> bytes:
     return archive
 
 
-def load(archive: bytes, device: torch.device) -> Callable[..., Any]:
+def load(archive: bytes, device: torch.device) -> torch.nn.Module:
     with _guarded("load"):
-        module = _find("load")(io.BytesIO(archive), device)
+        module: torch.nn.Module = _find("load")(io.BytesIO(archive), device)
+    return module
+
+
+def unoptimized(module: torch.nn.Module) -> Callable[..., Any]:
+    """The profiling executor would recompile for each new shape, and ours change at most calls."""
     optimized_execution = _find("optimized_execution")
 
     def run(*inputs: Any) -> Any:
-        # The profiling executor would recompile for each new shape, and ours change at most calls.
         with optimized_execution(False):
             return module(*inputs)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from s2s_export.bundle.folder import StoredGraph
 from s2s_export.errors import OutOfMemoryError, S2SError
-from s2s_export.runtime.backend import Candidates, Decoding, Ids, TokenCounts
+from s2s_export.runtime.backend import EVERY_TOKEN, Candidates, Decoding, Ids, TokenCounts
 from s2s_export.runtime.cuda.buffers import BoundStep, Buffers, Shape
 from s2s_export.runtime.cuda.capture import Captures, CheckedStep
 from s2s_export.runtime.cuda.provider import Gpu
@@ -86,7 +86,7 @@ class CudaBackend:
         """The first shapes that come are kept and captured. Any other lasts for one batch."""
         if (kept := self._stations.get(shape)) and not kept.busy:
             return kept
-        station = _Station(Buffers(self._gpu, self.step, shape))
+        station = _Station(Buffers(self._gpu, self.step, shape, self.counts.vocabulary))
         size = sum(each.buffers.size_in_bytes for each in [station, *self._stations.values()])
         if not kept and len(self._stations) < _MOST_KEPT_SHAPES and size <= _MOST_KEPT_BYTES:
             self._stations[shape], station.kept = station, True
@@ -105,7 +105,9 @@ class _PaddedDecoding:
         self._side = 0
 
     def step(self, tokens: Ids, parents: Ids, count: int) -> Candidates:
-        return self._backend.call(lambda: self._step(tokens, parents, self._backend.counts.limit(count)))
+        unsorted = count == EVERY_TOKEN and "distribution" in self._backend.step.output_names
+        wanted = count if unsorted else self._backend.counts.limit(count)
+        return self._backend.call(lambda: self._step(tokens, parents, wanted))
 
     def _step(self, tokens: Ids, parents: Ids, count: int) -> Candidates:
         buffers, used = self._station.buffers, (self._lines, slice(tokens.shape[1]))
@@ -118,6 +120,8 @@ class _PaddedDecoding:
         self._rows = (self._lines[:, None] * buffers.shape.beam + np.arange(tokens.shape[1])).ravel()
         results = buffers.results(count)
         attention = results["attention"].numpy()[used][..., : self._source] if self._attention else None
+        if count == EVERY_TOKEN:
+            return Candidates(results["distribution"].numpy()[used], tokens[..., None][..., :0], attention)
         return Candidates(results["log_probs"].numpy()[used], results["candidates"].numpy()[used], attention)
 
     def shrink(self, size: int, holes: list[int], movers: list[int]) -> None:

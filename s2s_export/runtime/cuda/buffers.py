@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnxruntime import RunOptions
 
-from s2s_export.runtime.backend import Ids
+from s2s_export.runtime.backend import EVERY_TOKEN, Ids
 from s2s_export.runtime.cuda.provider import Buffer, Gpu
 from s2s_export.runtime.ort import Session
 from s2s_export.text.tokenizers import PAD
@@ -31,8 +31,8 @@ class Shape(NamedTuple):
 class Buffers:
     """Nothing here moves or changes shape, as a CUDA graph replays on the addresses that it captured."""
 
-    def __init__(self, gpu: Gpu, step: Session, shape: Shape) -> None:
-        self.shape, self._gpu = shape, gpu
+    def __init__(self, gpu: Gpu, step: Session, shape: Shape, vocabulary: int) -> None:
+        self.shape, self._gpu, self._vocabulary = shape, gpu, vocabulary
         self._declared = {port.name: port for port in [*step.get_inputs(), *step.get_outputs()]}
         fed = [port.name for port in step.get_inputs() if port.name not in ("count", "state")]
         self.inputs = {name: self._allocate(name) for name in fed}
@@ -49,8 +49,10 @@ class Buffers:
 
     def results(self, count: int) -> dict[str, Buffer]:
         if count not in self._results:
-            names = [name for name in _RESULTS if name in self._declared]
-            self._results[count] = {name: self._allocate(name, count) for name in names}
+            wanted = ("distribution", "attention") if count == EVERY_TOKEN else _RESULTS
+            self._results[count] = {
+                name: self._allocate(name, count) for name in wanted if name in self._declared
+            }
         return self._results[count]
 
     def encode(self, encoder: Session, source: Ids, lengths: Ids) -> None:
@@ -73,7 +75,7 @@ class Buffers:
         encoder.run_with_iobinding(binding)
 
     def _allocate(self, name: str, count: int = 0) -> Buffer:
-        sizes: dict[Any, int] = self.shape._asdict() | {"count": count}
+        sizes: dict[Any, int] = self.shape._asdict() | {"count": count, "vocabulary": self._vocabulary}
         port = self._declared[name]
         return self._gpu.allocate(tuple(sizes.get(axis, axis) for axis in port.shape), _DTYPES[port.type])
 
@@ -90,7 +92,8 @@ class BoundStep:
         self.outputs = buffers.results(count) | {"next_state": buffers.states[1 - side]}
         for name, buffer in (buffers.inputs | {"state": buffers.states[side]}).items():
             self._binding.bind_ortvalue_input(name, buffer)
-        self._binding.bind_cpu_input("count", np.array([count], np.int64))  # TopK reads it on the host
+        ranked = 1 if count == EVERY_TOKEN else count
+        self._binding.bind_cpu_input("count", np.array([ranked], np.int64))  # TopK reads it on the host
         for name, buffer in self.outputs.items():
             self._binding.bind_ortvalue_output(name, buffer)
 
