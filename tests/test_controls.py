@@ -176,6 +176,22 @@ def test_terms_are_whole_words_in_any_script():
     assert [term for term, *_ in Terms(["कम", "狗"]).find("कमी है कम 小狗")] == ["कम", "狗"]
 
 
+@pytest.mark.parametrize(
+    ("term", "rules", "text", "expected"),
+    [
+        ("Maße", "general", "Masse maße MASSE MAẞE masse", ["maße", "MASSE", "MAẞE"]),
+        ("Masse", "general", "Maße masse MASSE", ["masse", "MASSE"]),
+        ("οδός", "general", "Οδός οδόσ ΟΔΌΣ", ["Οδός", "ΟΔΌΣ"]),
+        ("sır", "turkic", "Sır sir SIR SİR", ["Sır", "SIR"]),
+        ("inek", "turkic", "İnek Inek INEK İNEK", ["İnek", "İNEK"]),
+    ],
+)
+def test_terms_match_in_any_case_but_never_another_word(term, rules, text, expected):
+    terms = Terms([term], rules)
+    assert [text[start:end] for _, start, end in terms.find(text)] == expected
+    assert [word for word in text.split() if terms.occur_in(word)] == expected
+
+
 @SEEDED
 @given(st.text("Hund ▁.😀\u0308\u200b\u00a0İ", max_size=12))
 def test_any_line_can_be_aligned(fast, line):

@@ -18,6 +18,7 @@ from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.manifest import ALLOWED_COST
 from s2s_export.importers.sides import Side, Told
 from s2s_export.model.run import Run
+from s2s_export.runtime.writing import settled_start
 from s2s_export.text.tokenizers import UNKNOWN
 from s2s_export.text.tokenizers.units import Scheme
 from samples import FOREIGN, FOREIGN_CAP, SEEDED, caption_pairs, write_pairs
@@ -87,6 +88,34 @@ def test_without_pyonmttok_its_model_runs_on_text_that_is_already_tokenized(
     lines = [" ".join(run.source.tokens[id_] for id_ in each["source"]) for each in expected]
     decoded = eager(run).decode(eager(run).encode(lines), GREEDY)
     assert [found.ids for [found] in decoded] == [each["ids"] for each in expected] != []
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_streamed_text_is_never_changed_by_a_later_token(imported, name):
+    target, rng = imported(checkpoint(name)).target, np.random.default_rng(0)
+    for ids in rng.integers(4, len(target), (150, 8)):
+        tokens = [target.tokens[id_] for id_ in ids]
+        whole = target.join(tokens)
+        assert all(whole.startswith(settled_start(target.join(tokens[:end]))) for end in range(8)), tokens
+
+
+def test_the_command_streams_the_final_text_of_a_model_with_moses_and_bpe(s2s, imported, tmp_path):
+    name, bundle = "joeynmt/mixed-zero-moses-merges", tmp_path / "bundle"
+    imported(checkpoint(name), "--export", bundle, "--format", "torchscript")
+    arguments = [
+        "translate",
+        "-m",
+        bundle,
+        "--backend",
+        "torchscript",
+        "--sample",
+        "--temperature",
+        3,
+        "--seed",
+        1,
+    ]
+    lines = [source for source, _ in caption_pairs(40)]
+    assert s2s(*arguments, "--stream-tokens", *lines)[:2] == s2s(*arguments, *lines)[:2]
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from s2s_export import InputError, Translator
+from s2s_export import InputError, OptionError, Translator
 from s2s_export.text.sentences import split_sentences
 from s2s_export.text.tokenizers import TokenizerConfig, spacy_words, train_tokenizer
 from samples import SEEDED, captions
@@ -59,6 +59,39 @@ def test_one_sentence_stays_whole(fast, line):
 )
 def test_careless_or_quoted_sentences_are_split_too(sentences):
     assert split_sentences("".join(sentences), "de", str) == sentences
+
+
+@pytest.mark.parametrize("language", ["de", "DE", "de-DE", "de_AT", "deu", ""])
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Heute ist der 5. ", "Eine Frau liest."],
+        ["Heute ist der 5. Mai."],
+        ["Ein Zimmer inkl. Frühstück und zzgl. Steuern kostet max. 50 Euro."],
+        ["Ein Zimmer inkl. einem Bett kostet viel."],
+        ["Ein Mann kauft Äpfel bzw. Birnen und evtl. auch eine Melone."],
+        ["Es gibt Äpfel, Birnen usw. ", "Eine Frau liest."],
+        ["Wartet hier auf mich. ", "Tom läuft 5 km. ", "Maria liest."],
+        ["„Bist du müde? ", "Danke sehr! ", "Geh!“ ", "Tom liest."],
+        ["'Ein Hund rennt. ", "Eine Frau liest.' ", "Zwei Kinder spielen."],
+        ["‚Ein Hund rennt. ", "Eine Frau liest.‘ ", "Zwei Kinder spielen."],
+        ["(Ein Hund rennt.) ", "Eine Frau liest."],
+        ['Er sagt: "Halt. ', 'Geh weg." ', "Sie geht."],
+        ["„Kommst du mit mir?“ fragte er ganz leise."],
+    ],
+    ids=lambda sentences: sentences[0][:24],
+)
+def test_sentences_end_where_a_reader_would_say(sentences, language):
+    assert split_sentences("".join(sentences), language, str) == sentences
+
+
+def test_a_language_s_own_rules_hold_under_any_of_its_codes():
+    line = "Il y a env. Trois chiens."
+    assert {len(split_sentences(line, code, str)) for code in ("fr", "FR", "fr-CA", "fra", "fre")} == {1}
+    assert len(split_sentences(line, "en", str)) == 2
+    assert train_tokenizer(TokenizerConfig("spacy", language="deu"), ["Ein Hund."]).config.language == "de"
+    with pytest.raises(OptionError, match="'german' is not a language code"):
+        train_tokenizer(TokenizerConfig(language="german"), ["Ein Hund."])
 
 
 def test_a_bundle_for_words_never_splits(numbers):

@@ -131,6 +131,48 @@ def test_vocabulary_size_follows_the_data():
 
 
 def test_chinese_is_scored_by_character():
-    comparison = Comparison.of(["我喜欢这只狗。"], [["我 喜欢 这 只 猫 。"]], lowercase=False)
+    comparison = Comparison.of(["我喜欢这只狗。"], [["我 喜欢 这 只 猫 。"]], TokenizerConfig())
     assert "tok:zh" in comparison.bleu()[1]
     assert comparison.token_error() == pytest.approx(100 / 7)
+
+
+@pytest.mark.parametrize(
+    ("line", "wrong", "name"),
+    [
+        ("私は毎朝公園で犬と散歩します。", "私は毎朝公園で猫と散歩します。", "ja-mecab"),
+        ("ฉันพาสุนัขไปเดินเล่นทุกเช้า", "ฉันพาแมวไปเดินเล่นทุกเช้า", "char"),
+        ("ខ្ញុំស្រឡាញ់ឆ្កែរបស់ខ្ញុំ", "ខ្ញុំស្រឡាញ់ឆ្មារបស់ខ្ញុំ", "char"),
+        ("나는 개를 좋아합니다.", "나는 개를 좋아합니다!", "ko-mecab"),
+    ],
+)
+def test_each_script_has_its_bleu_tokenizer(line, wrong, name):
+    score, signature = Comparison.of([line], [[line]], TokenizerConfig()).bleu()
+    assert (score, f"tok:{name}" in signature) == (pytest.approx(100), True)
+    assert 40 < Comparison.of([wrong], [[line]], TokenizerConfig()).bleu()[0] < 99
+
+
+@pytest.mark.parametrize("kind", ["sentencepiece", "whitespace", "characters"])
+@pytest.mark.parametrize("language", ["tr", "TR", ""])
+@pytest.mark.parametrize("form", ["none", "NFC", "NFD"])
+def test_turkish_is_lowercased_by_its_own_rules(kind, language, form):
+    lines = ["Irmak İstanbul'da ılık.", "KIRMIZI İNCİR"]
+    trained = train_tokenizer(TokenizerConfig(kind, language, lowercase=True, unicode_form=form), lines)
+    assert [round_trip(trained, line) for line in lines] == ["ırmak istanbul'da ılık.", "kırmızı incir"]
+    assert Comparison.of(["kırmızı incir"], [lines[1:]], trained.config).sequence_error() == 0
+
+
+def test_elsewhere_both_capitals_of_i_become_i():
+    line = "Ich bin in İzmir, Iris ist in Aydın, Tim ist nicht hier."
+    trained = train_tokenizer(TokenizerConfig(lowercase=True), [line])
+    assert round_trip(trained, line) == "ich bin in izmir, iris ist in aydın, tim ist nicht hier."
+    assert (
+        TokenizerConfig(lowercase=True).fold_case("İ") == "İ".lower()
+    )  # as an older or imported model has it
+
+
+@pytest.mark.parametrize("kind", ["sentencepiece", "whitespace", "characters"])
+def test_sentencepiece_s_own_mark_in_a_line_is_ordinary_text(kind):
+    line = "a▁b ▁ c▁"
+    assert round_trip(tokenizer([line], kind), line) == line
+    unseen = tokenizer(["a b c"], kind)
+    assert unseen.encode(["a▁b"]) != unseen.encode(["a b"])

@@ -20,6 +20,8 @@ if (source.kind !== "characters") throw new Error(`this example cannot make ${so
 function encode(line) {
   let text = line.trim().replace(/\s+/g, " ");
   if (source.unicode_form !== "none") text = text.normalize(source.unicode_form);
+  if (source.lowercase && source.case_rules) text = text.replace(/I\u0307|İ/g, "i");
+  if (source.lowercase && source.case_rules === "turkic") text = text.replaceAll("I", "ı");
   const ids = [...text].map((character) => idOf.get(source.lowercase ? character.toLowerCase() : character) ?? UNKNOWN);
   if (source.reverse) ids.reverse();
   return [...(source.start_token ? [START] : []), ...ids, ...(source.end_token ? [END] : [])];

@@ -16,6 +16,7 @@ from s2s_export.runtime.checks import check_options, check_streaming
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.translation import Translation
 from s2s_export.runtime.translator import Translator
+from s2s_export.runtime.writing import settled_start
 from s2s_export.text.lines import read_blocks, read_file_blocks
 
 
@@ -81,10 +82,10 @@ def command(
 
 
 def _print_growing(line: str, growing: Iterator[Translation], style: str, stream: BinaryIO) -> Translation:
-    """As JSON, an object after each token. As text, all but the last character, which may yet change."""
+    """As JSON, an object after each token. As text, all but the last word, which may yet change."""
     printed = 0
     for translation in growing:
-        settled = translation.text[printed:-1]
+        settled = settled_start(translation.text)[printed:]
         stream.write(as_json(line, translation) if style == "jsonl" else settled.encode())
         stream.flush()
         printed += len(settled)

@@ -22,7 +22,7 @@ def check_options(model: Model, options: DecodeOptions) -> None:
         if len(ids) >= options.max_length > 0:
             raise OptionError(f"prefix has {len(ids)} tokens, so max_length must be above that")
     if options.banned_words:
-        banned = terms_of(tuple(options.banned_words))
+        banned = terms_of(tuple(options.banned_words), model.target.config.matching_rules)
         for text in (options.prefix, *dict(options.glossary).values()):
             if banned.occur_in(text):
                 raise OptionError(f"{text!r} is asked for, but holds one of banned_words")

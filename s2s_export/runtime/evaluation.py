@@ -11,11 +11,7 @@ from s2s_export.text.pairs import References
 def compare(
     pipeline: Pipeline, references: References, options: DecodeOptions = DEFAULT_OPTIONS
 ) -> Comparison:
-    """A model that writes lowercase is compared in lowercase."""
     translations = pipeline.translate(list(references), options)
-    outputs, lowercase = (
-        [translation.text for translation in translations],
-        pipeline.model.spec.target.lowercase,
-    )
-    comparison = Comparison.of(outputs, list(references.values()), lowercase)
+    outputs = [translation.text for translation in translations]
+    comparison = Comparison.of(outputs, list(references.values()), pipeline.model.target.config)
     return replace(comparison, truncated=sum(translation.truncated for translation in translations))

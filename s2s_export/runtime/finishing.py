@@ -22,7 +22,7 @@ def apply_glossary(
     score: Score,
 ) -> list[Translation]:
     """A text that changes is scored again, so that its tokens and figures are its own."""
-    glossary, target = glossary_of(options.glossary), model.target
+    glossary, target = glossary_of(options.glossary, model.source.config.matching_rules), model.target
     lists = [[replace(best, alternatives=()), *best.alternatives] for best in written]
     edits = {}
     for index, (sentence, found) in enumerate(zip(sentences, lists, strict=True)):

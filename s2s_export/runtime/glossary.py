@@ -9,7 +9,9 @@ import numpy as np
 from s2s_export.runtime.alignment import Span, attention_between
 from s2s_export.runtime.backend import Model
 from s2s_export.runtime.translation import Translation
+from s2s_export.text.languages import CaseRules, capitalize
 from s2s_export.text.terms import Terms, unit_pattern, visible_spans
+from s2s_export.text.tokenizers import TokenizerConfig
 
 _TRANSLATES_IT = 0.2
 """With less attention on a term than this, no word is its translation, and the target term is added."""
@@ -17,8 +19,8 @@ _PART_OF_IT = 0.5
 
 
 class Glossary:
-    def __init__(self, entries: Mapping[str, str]) -> None:
-        self._targets, self._sources = entries, Terms(entries)
+    def __init__(self, entries: Mapping[str, str], rules: CaseRules) -> None:
+        self._targets, self._sources = entries, Terms(entries, rules)
 
     def apply(self, model: Model, sentence: str, translation: Translation, fixed: int) -> str:
         """The text with each term in it. Its first `fixed` characters stay."""
@@ -36,7 +38,8 @@ class Glossary:
         missing = []
         for (term, _), share in zip(wanted, shares.T, strict=True):
             # A term that the model wrote by itself counts only if it was written for this source term.
-            places = [_within(units, (start, end)) for _, start, end in Terms([term]).find(text)]
+            written = Terms([term], model.target.config.matching_rules).find(text)
+            places = [_within(units, (start, end)) for _, start, end in written]
             taken = max(
                 (place for place in places if free[place].all()),
                 key=lambda place: share[place].max(),
@@ -52,12 +55,12 @@ class Glossary:
             span = _place(text, units, np.where(free & editable, share, -1))
             free[_within(units, span)] = False
             edits.append((span, term))
-        return _edited(text, edits, model.target.config.print_spaces)
+        return _edited(text, edits, model.target.config)
 
 
 @lru_cache(maxsize=16)
-def glossary_of(entries: Sequence[tuple[str, str]]) -> Glossary:
-    return Glossary(dict(entries))
+def glossary_of(entries: Sequence[tuple[str, str]], rules: CaseRules) -> Glossary:
+    return Glossary(dict(entries), rules)
 
 
 def _within(units: list[Span], span: Span) -> list[int]:
@@ -84,11 +87,11 @@ def _place(text: str, units: list[Span], shares: np.ndarray) -> Span:
     return units[edge(best, -1)][0], units[edge(best, 1)][1]
 
 
-def _edited(text: str, edits: list[tuple[Span, str]], spaced: bool) -> str:
+def _edited(text: str, edits: list[tuple[Span, str]], config: TokenizerConfig) -> str:
     for (start, end), term in sorted(edits, reverse=True):
         if start == end:
-            term = " " * (spaced and bool(text)) + term
+            term = " " * (config.print_spaces and bool(text)) + term
         elif start == 0 and text[:1].isupper() and term.islower():  # a sentence keeps its capital
-            term = term[0].upper() + term[1:]
+            term = capitalize(term, config.matching_rules)
         text = text[:start] + term + text[end:]
     return text

@@ -58,7 +58,7 @@ class _SteeredDecoding:
     ) -> None:
         self._inner, self._model, self._options = inner, model, options
         self._lines = [(request.prefix, _generator(request, options)) for request in requests]
-        self._banned_words = terms_of(tuple(options.banned_words))
+        self._banned_words = terms_of(tuple(options.banned_words), model.target.config.matching_rules)
         self._written: list[Written] | None = None
 
     def step(self, tokens: Ids, parents: Ids, count: int) -> Candidates:

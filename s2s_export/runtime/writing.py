@@ -1,6 +1,7 @@
 """Hypotheses to Translations."""
 
 import math
+import re
 from dataclasses import replace
 from itertools import accumulate, chain
 
@@ -10,10 +11,12 @@ from s2s_export.runtime.backend import Model
 from s2s_export.runtime.hypotheses import Hypothesis
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.translation import Translation
+from s2s_export.text.languages import UNSPACED
 from s2s_export.text.tokenizers import UNKNOWN
 
 _BLANK = Translation("")
 _WIDE_STOPS = tuple("。！？」』")  # take no space after them
+_LAST_WORD_BACKWARDS = re.compile(rf"\s*[^\s{UNSPACED}]*[{UNSPACED}]?\s*")
 
 
 def write(model: Model, sentence: str, hypothesis: Hypothesis, options: DecodeOptions) -> Translation:
@@ -61,6 +64,14 @@ def join_sentences(sentences: list[Translation]) -> Translation:
     lists = [(best, *best.alternatives) for best in sentences]
     ranks = range(max(map(len, lists)))
     return ranked([_join([found[min(rank, len(found) - 1)] for found in lists]) for rank in ranks])
+
+
+def settled_start(text: str) -> str:
+    """Of a text that is still growing, the start that no later token can change.
+
+    Subwords, escapes, combining marks and the spacing of punctuation all reach back into the last word.
+    """
+    return _LAST_WORD_BACKWARDS.sub("", text[::-1], count=1)[::-1]
 
 
 def ranked(translations: list[Translation]) -> Translation:

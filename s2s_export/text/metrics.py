@@ -8,13 +8,28 @@ from itertools import zip_longest
 from typing import Any
 
 from s2s_export.errors import needs_extra
+from s2s_export.text.languages import HAN, HANGUL, KANA, SOUTHEAST_ASIAN
+from s2s_export.text.tokenizers import TokenizerConfig
 
 with needs_extra("eval"):
     from rapidfuzz.distance import Levenshtein
     from sacrebleu.metrics.bleu import BLEU
     from sacrebleu.metrics.chrf import CHRF
 
-_HAN = re.compile("[\u3400-\u9fff]")
+_BY_CHARACTER = ("zh", "ja-mecab", "char")
+
+
+def _bleu_tokenizer(targets: Sequence[str]) -> str:
+    """sacreBLEU's own for the script. For Thai and its like that is `char`, as the others are downloads."""
+    sample = "".join("".join(targets).split())
+    han, kana, hangul, others = (
+        len(re.findall(f"[{script}]", sample)) / max(1, len(sample))
+        for script in (HAN, KANA, HANGUL, SOUTHEAST_ASIAN)
+    )
+    share, name = max(
+        (han + kana, "ja-mecab" if kana > han / 10 else "zh"), (hangul, "ko-mecab"), (others, "char")
+    )
+    return name if share > 1 / 3 else "13a"
 
 
 @dataclass(frozen=True)
@@ -24,27 +39,28 @@ class Comparison:
     outputs: list[str]
     references: list[list[str]]
     lowercase: bool
-    chinese: bool
+    tokenizer: str
+    """sacreBLEU's name for it."""
     truncated: int = 0
     """How many outputs were cut at their length cap."""
 
     @classmethod
-    def of(cls, outputs: Sequence[str], references: Sequence[Sequence[str]], lowercase: bool) -> Comparison:
-        def tidy(text: str) -> str:
-            return unicodedata.normalize("NFC", " ".join((text.lower() if lowercase else text).split()))
+    def of(
+        cls, outputs: Sequence[str], references: Sequence[Sequence[str]], side: TokenizerConfig
+    ) -> Comparison:
+        """A model that writes lowercase is compared in lowercase."""
 
-        sample = "".join("".join(targets[0].split()) for targets in references[:1000])
-        return cls(
-            [tidy(output) for output in outputs],
-            [[tidy(target) for target in targets] for targets in references],
-            lowercase,
-            chinese=len(_HAN.findall(sample)) > len(sample) / 3,
-        )
+        def tidy(text: str) -> str:
+            return unicodedata.normalize("NFC", " ".join(side.fold_case(text).split()))
+
+        tidied = [[tidy(target) for target in targets] for targets in references]
+        sample = [targets[0] for targets in tidied[:: 1 + len(tidied) // 1000]]
+        return cls([tidy(output) for output in outputs], tidied, side.lowercase, _bleu_tokenizer(sample))
 
     def bleu(self) -> tuple[float, str]:
         """The score and sacreBLEU's signature."""
         # Without force, sacreBLEU warns about text that was tokenized on purpose.
-        metric = BLEU(lowercase=self.lowercase, tokenize="zh" if self.chinese else "13a", force=True)
+        metric = BLEU(lowercase=self.lowercase, tokenize=self.tokenizer, force=True)
         return metric.corpus_score(self.outputs, self._reference_streams()).score, str(metric.get_signature())
 
     def chrf(self) -> float:
@@ -75,7 +91,7 @@ class Comparison:
         }
 
     def _tokens(self, text: str) -> list[str]:
-        return list(text.replace(" ", "")) if self.chinese else text.split()
+        return list(text.replace(" ", "")) if self.tokenizer in _BY_CHARACTER else text.split()
 
     def _reference_streams(self) -> list[Any]:
         return list(zip_longest(*self.references))  # sacreBLEU takes None for a missing reference

@@ -8,7 +8,11 @@ from itertools import accumulate
 
 import numpy as np
 
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han have no marks between words
+from s2s_export.text.languages import UNSPACED, CaseRules, lowercase
+from s2s_export.text.tokenizers.pieces import TYPED_WORD_START
+
+_ANY_I = str.maketrans("ı", "i", "\u0307")
+_WITHOUT_LENGTH = str.maketrans("", "", f"\u2581{TYPED_WORD_START}\u0307")  # lowercasing drops İ's dot
 
 Units = tuple[str, ...]
 
@@ -20,22 +24,30 @@ def unit_pattern() -> re.Pattern[str]:
         "".join(filter(lambda it: unicodedata.category(it)[0] == "M", map(chr, range(0x300, 0x2E00))))
         + "\u200c\u200d"
     )
-    return re.compile(f"[{_UNSPACED}]|[^\\W{_UNSPACED}](?:[^\\W{_UNSPACED}]|[{signs}])*|[^\\w\\s]")
+    return re.compile(f"[{UNSPACED}]|[^\\W{UNSPACED}](?:[^\\W{UNSPACED}]|[{signs}])*|[^\\w\\s]")
 
 
-def units_of(text: str) -> Units:
-    return tuple(unit_pattern().findall(unicodedata.normalize("NFC", text).casefold()))
+def _units(text: str) -> Units:
+    return tuple(unit_pattern().findall(unicodedata.normalize("NFC", text)))
+
+
+@lru_cache(maxsize=1 << 14)
+def _rough(unit: str) -> str:
+    """Equal for a word in any case, and for a few different words too, such as Maße and Masse."""
+    return unit.casefold().translate(_ANY_I)
 
 
 class Terms:
     """Matched as whole words, in any case."""
 
-    def __init__(self, terms: Iterable[str]) -> None:
-        self._spellings: dict[Units, list[str]] = {}
+    def __init__(self, terms: Iterable[str], rules: CaseRules = "general") -> None:
+        self._rules = rules
+        self._candidates: dict[Units, list[tuple[str, Units]]] = {}
         for term in terms:
-            self._spellings.setdefault(units_of(term), []).append(term)
-        self._first_units = {unit for units in self._spellings for unit in units[:1]}
-        self.longest = max(map(len, self._spellings), default=0)
+            units = _units(term)
+            self._candidates.setdefault(tuple(map(_rough, units)), []).append((term, units))
+        self._first_units = {unit for units in self._candidates for unit in units[:1]}
+        self.longest = max(map(len, self._candidates), default=0)
 
     def find(self, text: str) -> Iterator[tuple[str, int, int]]:
         """Each term with its start and end in `text`, from the left, the longest first, without overlaps.
@@ -43,32 +55,48 @@ class Terms:
         Of terms that differ only in case, the one spelled as in the text wins.
         """
         found = list(unit_pattern().finditer(text))
-        units, index = [unicodedata.normalize("NFC", unit[0]).casefold() for unit in found], 0
+        units, index = tuple(unicodedata.normalize("NFC", unit[0]) for unit in found), 0
         while index < len(units):
-            sizes = range(min(self.longest, len(units) - index), 0, -1)
-            size = next((size for size in sizes if tuple(units[index : index + size]) in self._spellings), 0)
-            if size:
+            size, spellings = self._longest_at(units, index)
+            if spellings:
                 start, end = found[index].start(), found[index + size - 1].end()
-                spellings = self._spellings[tuple(units[index : index + size])]
                 yield text[start:end] if text[start:end] in spellings else spellings[0], start, end
-            index += size or 1
+            index += size
 
     def occur_in(self, text: str) -> bool:
-        units = units_of(text)
-        sizes = range(1, self.longest + 1)
-        return not self._first_units.isdisjoint(units) and any(
-            units[start : start + size] in self._spellings for start in range(len(units)) for size in sizes
+        units = _units(text)
+        return not self._first_units.isdisjoint(map(_rough, units)) and any(
+            self._longest_at(units, index)[1] for index in range(len(units))
         )
+
+    def _longest_at(self, units: Units, index: int) -> tuple[int, list[str]]:
+        """The number of units, and the terms that spell them. Where none begins, one unit and no terms."""
+        if _rough(units[index]) in self._first_units:
+            for size in range(min(self.longest, len(units) - index), 0, -1):
+                words = units[index : index + size]
+                if spellings := [
+                    term
+                    for term, own in self._candidates.get(tuple(map(_rough, words)), ())
+                    if all(map(self._is_same_word, words, own, strict=True))
+                ]:
+                    return size, spellings
+        return 1, []
+
+    def _is_same_word(self, one: str, other: str) -> bool:
+        """Capitals can lose a difference: MASSE is both Maße and Masse."""
+        if lowercase(one, self._rules) == lowercase(other, self._rules):
+            return True
+        return self._rules != "turkic" and (one == other.upper() or other == one.upper())
 
 
 @lru_cache(maxsize=16)
-def terms_of(terms: tuple[str, ...]) -> Terms:
-    return Terms(terms)
+def terms_of(terms: tuple[str, ...], rules: CaseRules) -> Terms:
+    return Terms(terms, rules)
 
 
 def visible_length(text: str) -> int:
     """A length that case, Unicode form and spacing leave alone, which places tokens in their text."""
-    return len("".join(unicodedata.normalize("NFKD", text.replace("\u2581", "").lower()).split()))
+    return len("".join(unicodedata.normalize("NFKD", text.lower()).translate(_WITHOUT_LENGTH).split()))
 
 
 def overlaps(tokens: Iterable[str], spans: Iterable[tuple[int, int]]) -> np.ndarray:

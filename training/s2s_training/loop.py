@@ -26,7 +26,7 @@ from s2s_training.objective import VocabularySample
 from s2s_training.prepare import Splits
 from s2s_training.reports import describe, draw_curves, write_metrics
 from s2s_training.schedule import Schedule, fitting_batch_size
-from s2s_training.validation import decoding_scores, loss_scores
+from s2s_training.validation import decode_and_compare, loss_scores
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +131,7 @@ class Trainer:
         scores = loss_scores(model, self.splits.valid, self.config.runs_free, _MOST_VALIDATION_BATCHES)
         if not math.isfinite(scores["loss"]):
             raise self._diverged()
-        scores |= decoding_scores(self.run, model, self.run.validation(), beam_size=1)
+        scores |= decode_and_compare(self.run, model, self.run.validation(), beam_size=1).figures()
         epoch = progress.step / self.schedule.epoch_steps
         record = {"step": progress.step, "epoch": epoch, "seconds": progress.seconds}
         record |= {"train_loss": progress.summed_loss / progress.tokens} | scores

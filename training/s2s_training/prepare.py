@@ -58,10 +58,10 @@ def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, pa
         source, target = parent.source, parent.target
     splits = Splits.encode(corpus, source, target, recipe.training.max_length)
     writes_words = recipe.target.kind in ("spacy", "whitespace") and recipe.model.attention != "none"
-    language = recipe.source.language or corpus.language
+    language = source.config.language or corpus.language
     spec = ModelSpec(
-        msgspec.structs.replace(recipe.source, language=language),
-        recipe.target,
+        msgspec.structs.replace(source.config, language=language),
+        target.config,
         msgspec.to_builtins(recipe.model),
         splits.train.length_cap(),
         copies_unknown=writes_words and bool(np.any(splits.train.target.ids == UNKNOWN)),

@@ -23,7 +23,7 @@ from s2s_training.loop import Trainer
 from s2s_training.prepare import Splits, start_run
 from s2s_training.recipe import Recipe, TrainingConfig
 from s2s_training.reports import describe
-from s2s_training.validation import decoding_scores, loss_scores
+from s2s_training.validation import decode_and_compare, loss_scores
 
 log = logging.getLogger(__name__)
 
@@ -129,9 +129,10 @@ def _finish(run: Run, splits: Splits, config: TrainingConfig, device: torch.devi
         parts["test"] = splits.test, group_references(splits.test.pairs)
     scores = {}
     for name, (examples, references) in parts.items():
-        scores[name] = decoding_scores(run, model, references, beam_size)
-        scores[name] |= loss_scores(model, examples, config.runs_free)
+        comparison = decode_and_compare(run, model, references, beam_size)
+        scores[name] = comparison.figures() | loss_scores(model, examples, config.runs_free)
         log.info("Best weights, %s, beam %d: %s", name, beam_size, describe(scores[name]))
+        log.info("Its BLEU signature: %s", comparison.bleu()[1])
     replace = msgspec.structs.replace
     spec = replace(run.spec, provenance=replace(run.spec.provenance, scores=scores))
     RUN_FORMAT.write(

@@ -9,6 +9,7 @@ from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.evaluation import compare
 from s2s_export.runtime.options import DecodeOptions
+from s2s_export.text.metrics import Comparison
 from s2s_export.text.pairs import References
 from s2s_training.examples import Examples
 from s2s_training.objective import Objective
@@ -16,9 +17,9 @@ from s2s_training.objective import Objective
 _BATCH_SIZE = 128
 
 
-def decoding_scores(run: Run, model: Seq2Seq, references: References, beam_size: int) -> dict[str, float]:
+def decode_and_compare(run: Run, model: Seq2Seq, references: References, beam_size: int) -> Comparison:
     options = DecodeOptions(beam_size=beam_size, batch_size=_BATCH_SIZE)
-    return compare(run.pipeline(model), references, options).figures()
+    return compare(run.pipeline(model), references, options)
 
 
 @torch.no_grad()

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
-from s2s_export.errors import BundleError
+from s2s_export.errors import BundleError, OptionError
+from s2s_export.text.languages import choose_case_rules, language_code
 from s2s_export.text.tokenizers.base import END, PAD, START, UNKNOWN, Tokenizer, TokenizerConfig
 from s2s_export.text.tokenizers.imported import ImportedTokenizer
 from s2s_export.text.tokenizers.pieces import PieceTokenizer
@@ -22,6 +23,7 @@ __all__ = [
     "train_tokenizer",
 ]
 
+_SAMPLED_LINES = 10_000
 _KINDS: dict[str, type[Tokenizer]] = {
     "sentencepiece": PieceTokenizer,
     "spacy": SpacyTokenizer,
@@ -32,7 +34,11 @@ _KINDS: dict[str, type[Tokenizer]] = {
 
 
 def train_tokenizer(config: TokenizerConfig, lines: Sequence[str]) -> Tokenizer:
-    kind = _KINDS[config.kind]
+    """Its config has the language's usual code, and case rules that suit the text."""
+    if (language := language_code(config.language)) is None:
+        raise OptionError(f"language = {config.language!r} is not a language code, such as de or pt-BR")
+    rules = config.case_rules or choose_case_rules(language, lines[:: 1 + len(lines) // _SAMPLED_LINES])
+    config, kind = msgspec.structs.replace(config, language=language, case_rules=rules), _KINDS[config.kind]
     return kind(config, kind.learn(config, [config.clean(line) for line in lines]))
 
 

@@ -10,6 +10,8 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
+from s2s_export.text.languages import CaseRules, choose_case_rules, lowercase
+
 UNKNOWN, PAD, START, END = range(4)
 SPECIAL_TOKENS = ["<unk>", "<pad>", "<s>", "</s>"]
 
@@ -26,6 +28,7 @@ class TokenizerConfig(Struct, frozen=True, forbid_unknown_fields=True):
     min_count: Annotated[int, Meta(ge=1)] = 1
     unicode_form: Literal["none", "NFC", "NFD", "NFKC", "NFKD"] = "none"
     lowercase: bool = False
+    case_rules: CaseRules = ""
     reverse: bool = False
     start_token: bool = False
     end_token: bool = False
@@ -42,10 +45,17 @@ class TokenizerConfig(Struct, frozen=True, forbid_unknown_fields=True):
         if self.unicode_form == "none":
             plain = text.isprintable() and "  " not in text  # far quicker to tell than to substitute
             return (text if plain else _BREAKING_SPACES.sub(" ", text)).strip()
-        return " ".join(unicodedata.normalize(self.unicode_form, text).split())
+        text = " ".join(unicodedata.normalize(self.unicode_form, text).split())
+        # Characters are lowercased one by one, so a decomposed İ would lose its dot's meaning.
+        return text.replace("I\u0307", "İ") if self.lowercase and self.case_rules else text
 
     def fold_case(self, text: str) -> str:
-        return text.lower() if self.lowercase else text
+        return lowercase(text, self.case_rules) if self.lowercase else text
+
+    @property
+    def matching_rules(self) -> CaseRules:
+        """For finding a user's terms in any case, whatever the model was trained with."""
+        return self.case_rules or choose_case_rules(self.language)
 
 
 class Tokenizer(ABC):

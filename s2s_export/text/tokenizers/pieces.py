@@ -17,6 +17,8 @@ from s2s_export.text.tokenizers.base import (
 )
 
 _WORD_START = "\u2581"
+TYPED_WORD_START = "\ufdd0"
+"""Stands for a ▁ in the text, which SentencePiece would read as a space. Unicode keeps it for such use."""
 _MOST_TRAINING_LINES = 200_000
 _MERGES_PER_ROOT_OF_CHARACTERS = 3.5
 _LINES_WORTH_A_THREAD = 32
@@ -39,7 +41,7 @@ class PieceTokenizer(Tokenizer):
 
     @classmethod
     def learn(cls, config: TokenizerConfig, lines: list[str]) -> bytes:
-        lines = [config.fold_case(line) for line in lines]
+        lines = [_prepared(config, line) for line in lines]
         alphabet = set().union(*lines) - {" "}
         sample = lines[:: math.ceil(len(lines) / _MOST_TRAINING_LINES)]
         smallest = len(alphabet) + len(SPECIAL_TOKENS) + 1
@@ -64,20 +66,22 @@ class PieceTokenizer(Tokenizer):
         )
         return model.getvalue()
 
-    def clean(self, line: str) -> str:
-        return super().clean(line.replace(_WORD_START, " "))  # SentencePiece reads its own mark as a space
-
     def typed_tokens(self, line: str) -> list[str]:
         # Ids would not do: an unknown piece has its own text only here.
-        pieces: list[str] = self._processor.encode_as_pieces(self.config.fold_case(self.clean(line)))
+        pieces: list[str] = self._processor.encode_as_pieces(_prepared(self.config, self.clean(line)))
         return pieces
 
     def _ids(self, lines: list[str], threads: int) -> list[list[int]]:
-        return encode_lines(self._processor, [self.config.fold_case(line) for line in lines], threads)
+        return encode_lines(self._processor, [_prepared(self.config, line) for line in lines], threads)
 
     def _typed_words(self, line: str) -> list[str]:
         words = line.split(" ")
         return [word for word, ids in zip(words, self._ids(words, 1), strict=True) for _ in ids]
 
     def _join(self, tokens: list[str]) -> str:
-        return "".join(tokens).replace(_WORD_START, " " * self.config.print_spaces).strip(" ")
+        text = "".join(tokens).replace(_WORD_START, " " * self.config.print_spaces)
+        return text.strip(" ").replace(TYPED_WORD_START, _WORD_START)
+
+
+def _prepared(config: TokenizerConfig, line: str) -> str:
+    return config.fold_case(line).replace(_WORD_START, TYPED_WORD_START)

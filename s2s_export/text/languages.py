@@ -1,0 +1,46 @@
+"""Language codes, and what depends on a language or its script: letter case, and spaces between words."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Literal
+
+HAN, KANA, HANGUL = "\u3400-\u9fff", "\u3040-\u30ff", "\uac00-\ud7af"
+SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
+UNSPACED = HAN + KANA + SOUTHEAST_ASIAN
+"""Scripts without spaces between words, for a regular expression's character class."""
+
+CaseRules = Literal["", "general", "turkic"]
+"""The empty value is str.lower, as other toolkits use it, which makes İ two characters."""
+
+_LEAST_DOTLESS_SHARE = 0.1  # of the i's. Turkish has about a third, and other languages only a few names.
+
+
+@cache
+def language_code(tag: str) -> str | None:
+    """`de` for `DE`, `de-DE` or `deu`. None if the tag names no language."""
+    if re.fullmatch("([a-z]{2})?", tag):  # as most are, and the import below is slow
+        return tag
+    import langcodes
+
+    return langcodes.get(tag).prefer_macrolanguage().language if langcodes.tag_is_valid(tag) else None
+
+
+def choose_case_rules(language: str, lines: Iterable[str] = ()) -> CaseRules:
+    """By the language or, where that is not set, by a sample of its text."""
+    if code := language_code(language):
+        return "turkic" if code in ("tr", "az") else "general"
+    text = "".join(lines)
+    dotless, dotted = text.count("ı"), text.count("i")
+    return "turkic" if dotless > _LEAST_DOTLESS_SHARE * (dotless + dotted) else "general"
+
+
+def lowercase(text: str, rules: CaseRules) -> str:
+    """In Turkic languages, I is the capital of ı and İ that of i."""
+    if rules:
+        text = text.replace("I\u0307", "i").replace("İ", "i")
+    return (text.replace("I", "ı") if rules == "turkic" else text).lower()
+
+
+def capitalize(text: str, rules: CaseRules) -> str:
+    return ("İ" if rules == "turkic" and text[0] == "i" else text[0].upper()) + text[1:]
