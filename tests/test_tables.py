@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -45,6 +46,7 @@ FORMS = {
     "extra.txt": tabbed([*pair, "CC BY"] for pair in PAIRS),
     "header.tsv": tabbed([["source", "target"], *PAIRS]),
     "excel.txt": sheet(PAIRS, delimiter="\t").encode("utf-16"),
+    "indented.csv": sheet(["", *pair, ""] for pair in PAIRS),
     "comma.csv": sheet(PAIRS),
     "semicolon.CSV": sheet(PAIRS, delimiter=";").encode("utf-8-sig"),
     "declared.csv": "sep=|\n" + sheet(PAIRS, delimiter="|"),
@@ -72,12 +74,18 @@ def test_each_form_gives_the_clean_pairs(tmp_path, name):
             {"columns": ("satz", "Übersetzung")},
         ),
         ("a.tsv", tabbed([["Satz", "Übersetzung"], *PAIRS]), "may be a header", {"columns": ("Satz", "2")}),
-        ("a.tsv", tabbed(NUMBERED), "only numbers", {"columns": ("3", "2")}),
+        ("a.tsv", tabbed(NUMBERED), "has 3 columns.*--columns", {"columns": ("3", "2")}),
         (
             "a.csv",
             sheet([["id", "en", "de"], *NUMBERED]),
             "which of 'id', 'en', 'de'",
             {"columns": ("de", "en")},
+        ),
+        (
+            "a.tsv",
+            tabbed([f"s-00{number}", *pair] for number, pair in enumerate(PAIRS)),
+            "line 1: has 3 columns.*--columns 2,3",
+            {"columns": ("2", "3")},
         ),
         ("a.txt", sheet(PAIRS), "line 1: no tab.*--delimiter", {"delimiter": ","}),
         (
@@ -106,10 +114,16 @@ def test_what_is_ambiguous_is_named_and_an_option_settles_it(tmp_path, name, con
         ("a.jsonl", '["a", ["b"]]\n', "is list, not text"),
         ("a.tsv", 'Ja.\tYes.\n"Na\tgut."\tFine.\nNein.\tNo.\n', "line 2: a quoted text holds a tab"),
         ("a.jsonl", '{"text": "a", "translation": "b", "source": "web"}\n', "which of"),
-        ("a.tsv", "0.93\tJa.\tYes.\n0.5\tNein.\tNo.\n", "only numbers"),
+        ("a.tsv", "0.93\tJa.\tYes.\n0.5\tNein.\tNo.\n", "has 3 columns"),
         ("a.csv", "Korpus,Stand 2024\ntarget,source\nYes.,Ja.\n", "line 2: this looks like a header"),
         ("a.tsv", "Ja.\tYes.\rNein.\tNo.\n", "CR alone"),
-        ("a.xlsx", "PK", "save it as CSV"),
+        ("a.tsv", "Haus\tHäuser\tN;NOM;PL\nHaus\tHauses\tN;GEN;SG\n", "line 1: has 3 columns.*--columns"),
+        ("a.tsv", "Ja.\tYes.\nNein.\tNo.\nNa\tgut.\tFine.\n", "line 3: has 3 columns"),
+        ("a.jsonl", '["Haus", "Häuser", "N;NOM;PL"]\n', "line 1: has 3 columns.*--columns"),
+        ("a.csv", 'Ja.,Yes.\n"Nein.,No.\nGut.,Fine.\nZoll",Inch.\nNie.,Never.\n', "line 2: .* up to 4"),
+        ("a.csv", 'Ja.,Yes.\nNein.,"No.\n\nEr misst 5 Zoll.,It is 5"\n', "line 2: a quotation mark joins"),
+        ("a.csv", 'Ja., Yes.\nNein., "No.\nZoll., It is 5"\n', "line 2: a quotation mark joins"),
+        ("a.csv", 'Ja.,Yes.\n"Na, gut.","Fine.\nZoll.,It is 5"\n', "line 2: a quotation mark joins"),
     ],
 )
 def test_a_broken_table_names_its_cause(tmp_path, name, content, cause):
@@ -150,5 +164,29 @@ def test_any_sheet_comes_back(tmp_path_factory, pairs, delimiter):
         tmp_path_factory.mktemp("sheet"),
         sheet([("source", "target"), *pairs], delimiter=delimiter),
     )
-    assert read(folder, "a.csv", content, delimiter=delimiter) == pairs
-    assert read(folder, "a.csv", content) == pairs
+    for settings in ({"delimiter": delimiter}, {}):
+        try:
+            assert read(folder, "a.csv", content, **settings) == pairs
+        except InputError as error:  # only where the same bytes are also rows with two stray marks
+            start, end = map(int, re.search(r"line (\d+): a quotation mark .* to (\d+)", str(error)).groups())
+            assert all(delimiter in line for line in content.splitlines()[start - 1 : end] if line.strip())
+
+
+def test_a_letter_in_a_cell_is_one_text(tmp_path):
+    pairs = [*PAIRS, ("Hallo Tom,\nja, gern.", "Dear Tom, hello,\nyes, gladly.")]
+    assert read(tmp_path, "a.csv", sheet(pairs)) == pairs
+
+
+def test_named_columns_that_are_left_out_are_reported(tmp_path, caplog):
+    assert read(tmp_path, "a.tsv", "source\ttarget\tfeatures\nHaus\tHäuser\tPL\n") == [("Haus", "Häuser")]
+    assert "leaving out 'features'" in caplog.text
+
+
+def test_a_glossary_s_columns_are_two_or_named(tmp_path):
+    (path := tmp_path / "terms.csv").write_text("t-1,Hund,hound\n")
+    with pytest.raises(InputError, match="name them source and target"):
+        PairReader().glossary(path)
+    path.write_text("id,source,target\nt-1,Hund,hound\n")
+    assert PairReader().glossary(path) == [("Hund", "hound")]
+    path.write_text("es,it\nHund,hound\n")
+    assert PairReader().glossary(path) == [("es", "it"), ("Hund", "hound")]

@@ -84,8 +84,8 @@ def _flag(option: Field[Any]) -> Command:
 
 
 def _read_glossary(path: Path | None) -> list[Pair]:
-    reader = PairReader(click.get_current_context().params.get("encoding", "utf-8"), columns=("1", "2"))
-    return [] if path is None else usable_pairs(reader.table(path), "glossary")
+    reader = PairReader(click.get_current_context().params.get("encoding", "utf-8"))
+    return [] if path is None else usable_pairs(reader.glossary(path), "glossary")
 
 
 def translator(
@@ -130,7 +130,7 @@ def pair_files(prefix: str, part: str) -> Callable[[Command], Command]:
     options = [
         single_option(f"--{prefix}source", type=FILE, help=f"{part} sources, one a line."),
         single_option(f"--{prefix}target", type=FILE, help="Their targets, line by line."),
-        single_option(f"--{prefix}pairs", type=FILE, help=f"{part} pairs: tab-separated, .csv or .jsonl."),
+        single_option(f"--{prefix}pairs", type=FILE, help=f"{part} pairs: TSV, CSV, JSON, .xlsx, TMX, ..."),
     ]
     return functools.partial(_apply, options)
 

@@ -3,10 +3,10 @@
 import os
 import stat
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import click
 import msgspec
@@ -15,20 +15,29 @@ from s2s_export.bundle.folder import Bundle
 from s2s_export.errors import OptionError
 from s2s_export.files import staged_file
 from s2s_export.runtime.translation import Translation
+from s2s_export.text.compression import compressing, content_suffix
+from s2s_export.text.formats import NOT_PLAIN_TEXT
 
 
+@contextmanager
 def open_output(
     path: Path | None, inputs: Iterable[Path | BinaryIO | None], bundle: Bundle
-) -> AbstractContextManager[BinaryIO]:
+) -> Iterator[IO[bytes]]:
     """`path`, whole or not at all, or else standard output. Neither may be something that is being read."""
+    if path and (suffix := content_suffix(path)) in NOT_PLAIN_TEXT:
+        raise OptionError(
+            f"the output is text or JSON Lines, so {path} would not be a {suffix} file: rename it"
+        )
     identity = _identity(path or sys.stdout.buffer)
     if identity and identity in map(_identity, [*inputs, *bundle.all_paths()]):
         name = path or "standard output"
         raise OptionError(f"{name} is also an input, which would be lost: name another output")
     # A path such as /dev/stdout must be written to, not replaced.
     if path is None or (identity and identity == _identity(sys.stdout.buffer)):
-        return nullcontext(sys.stdout.buffer)
-    return staged_file(path)
+        yield sys.stdout.buffer
+    else:
+        with staged_file(path) as stream, compressing(stream, path) as compressed:
+            yield compressed
 
 
 def _identity(file: Path | BinaryIO | None) -> tuple[int, int] | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import IO, cast
 
 import click
 from click.core import ParameterSource
@@ -17,7 +17,8 @@ from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.translation import Translation
 from s2s_export.runtime.translator import Translator
 from s2s_export.runtime.writing import settled_start
-from s2s_export.text.lines import read_blocks, read_file_blocks
+from s2s_export.text.formats import read_text_blocks
+from s2s_export.text.lines import read_blocks
 
 
 @click.command("translate")
@@ -50,7 +51,7 @@ def command(
     stdin = None if text or source else sys.stdin.buffer
     blocks: Iterable[list[str]] = [[shared.typed_text(argument, encoding) for argument in text]]
     if source:
-        blocks = read_file_blocks(source, encoding, options.keep_going)
+        blocks = read_text_blocks(source, encoding, options.keep_going)
         if source.is_file():
             blocks = _joined(blocks, translator)
         if sys.stderr.isatty() and (output or not sys.stdout.isatty()):
@@ -81,7 +82,7 @@ def command(
     report_truncated(truncated, done)
 
 
-def _print_growing(line: str, growing: Iterator[Translation], style: str, stream: BinaryIO) -> Translation:
+def _print_growing(line: str, growing: Iterator[Translation], style: str, stream: IO[bytes]) -> Translation:
     """As JSON, an object after each token. As text, all but the last word, which may yet change."""
     printed = 0
     for translation in growing:

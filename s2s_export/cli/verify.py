@@ -8,7 +8,7 @@ from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import FORMATS, Format
 from s2s_export.cli import options
 from s2s_export.errors import needs_extra
-from s2s_export.text.lines import read_lines
+from s2s_export.text.formats import read_texts
 
 
 @click.command("verify")
@@ -33,7 +33,7 @@ def command(
         raise click.UsageError(
             f"{bundle} holds only TorchScript, which can run code: pass --format torchscript if you trust it"
         )
-    lines = None if path is None else read_lines(path, encoding)
+    lines = None if path is None else read_texts(path, encoding)
     with needs_extra("train"):
         from s2s_export.export.parity import check_parity, parity_table, require_parity
         from s2s_export.model.run import Run

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from s2s_export.errors import InputError
-from s2s_export.text.lines import read_file_blocks
+from s2s_export.text.formats import read_text_blocks
 
 IDENTITY = ("file", "line")
 RESULTS = {"translation": pa.string(), "score": pa.float64(), "truncated": pa.bool_(), "error": pa.string()}
@@ -42,7 +42,7 @@ def read_rows(path: Path, name: str, column: str, encoding: str, cut_long: bool)
     if path.suffix == ".parquet":
         tables = (pa.Table.from_batches([batch]) for batch in pq.ParquetFile(path).iter_batches())
     else:
-        tables = (pa.table({column: lines}) for lines in read_file_blocks(path, encoding, cut_long))
+        tables = (pa.table({column: lines}) for lines in read_text_blocks(path, encoding, cut_long))
     done = 0
     for table in tables:
         numbers = pa.array(range(done + 1, done + 1 + len(table)), pa.int64())

@@ -1,8 +1,6 @@
 """The one reader of text: bytes in, lines out, none dropped."""
 
 import codecs
-import gzip
-import zlib
 from collections.abc import Iterable, Iterator
 from io import BufferedIOBase
 from itertools import chain
@@ -11,22 +9,16 @@ from pathlib import Path
 import webencodings
 
 from s2s_export.errors import InputError, OptionError
+from s2s_export.text.compression import open_content
 
 MAX_LINE_CHARACTERS = 100_000
 _CUT_CHARACTERS = MAX_LINE_CHARACTERS + 2  # still too long without a last CR
 _BLOCK_BYTES = 1 << 18
 
 
-def read_lines(path: Path, encoding: str = "utf-8", cut_long: bool = False) -> list[str]:
-    return [line for block in read_file_blocks(path, encoding, cut_long) for line in block]
-
-
-def read_file_blocks(path: Path, encoding: str = "utf-8", cut_long: bool = False) -> Iterator[list[str]]:
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            yield from read_blocks(stream, str(path), encoding, cut_long)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+def read_lines(path: Path, encoding: str = "utf-8") -> list[str]:
+    with open_content(path) as content:
+        return list(chain.from_iterable(read_blocks(content.stream, str(path), encoding)))
 
 
 def read_blocks(
@@ -37,14 +29,9 @@ def read_blocks(
     Only LF and CRLF end a line. A byte-order mark overrides `encoding`. With `cut_long`, a line past the
     limit is not refused but cut just past it, for the caller to skip.
     """
-    try:
-        "".encode(encoding)
-    except LookupError as error:
-        raise OptionError(f"unknown encoding {encoding!r}") from error
-    chunks = iter(lambda: stream.read1(_BLOCK_BYTES), b"")
     count, rest = 0, ""
     try:
-        for text in _decoded(chunks, encoding):
+        for text in _decoded(stream, encoding):
             *lines, rest = (rest + text).replace("\r\n", "\n").split("\n")
             if count == 0 and not lines and len(rest) > MAX_LINE_CHARACTERS:
                 refuse_bare_carriage_returns(rest, name)
@@ -53,22 +40,40 @@ def read_blocks(
             count, rest = count + len(lines), rest[:_CUT_CHARACTERS]
             if lines:
                 yield [line[:_CUT_CHARACTERS] for line in lines]
-    except UnicodeDecodeError as error:
-        number = count + error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{name}, line {number}: not valid text in its encoding; save it as UTF-8, "
-            "or name its encoding, as in --encoding windows-1252"
-        ) from error
     except UnicodeError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise _undecodable(error, name, count) from error
     if count == 0:
         refuse_bare_carriage_returns(rest, name)
     if rest:
         yield [rest.removesuffix("\r")]
 
 
-def _decoded(chunks: Iterator[bytes], encoding: str) -> Iterable[str]:
-    head = b""
+def read_document(stream: BufferedIOBase, name: str, encoding: str) -> str:
+    """For a format whose lines mean nothing, and may have any length."""
+    parts: list[str] = []
+    try:
+        parts.extend(_decoded(stream, encoding))
+    except UnicodeError as error:
+        raise _undecodable(error, name, sum(part.count("\n") for part in parts)) from error
+    return "".join(parts)
+
+
+def _undecodable(error: UnicodeError, name: str, earlier_lines: int) -> InputError:
+    if not isinstance(error, UnicodeDecodeError):
+        return InputError(f"{name}: {error}")
+    number = earlier_lines + error.object.count(b"\n", 0, error.start) + 1
+    return InputError(
+        f"{name}, line {number}: not valid text in its encoding; save it as UTF-8, "
+        "or name its encoding, as in --encoding windows-1252"
+    )
+
+
+def _decoded(stream: BufferedIOBase, encoding: str) -> Iterable[str]:
+    try:
+        "".encode(encoding)
+    except LookupError as error:
+        raise OptionError(f"unknown encoding {encoding!r}") from error
+    chunks, head = iter(lambda: stream.read1(_BLOCK_BYTES), b""), b""
     while len(head) < len(codecs.BOM_UTF8) and b"\n" not in head and (chunk := next(chunks, b"")):
         head += chunk
     # On a first line this short, webencodings would wait for more, and the line's writer for us.

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from s2s_export.errors import InputError, OptionError
-from s2s_export.text.lines import read_lines, refuse_bare_carriage_returns
+from s2s_export.text.formats import read_pairs, read_texts
 from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS
-from s2s_export.text.tables.columns import Columns, choose_pairs
-from s2s_export.text.tables.delimited import csv_rows, tab_rows
-from s2s_export.text.tables.json_lines import json_pairs
+from s2s_export.text.tables.columns import Columns, Layout
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +35,7 @@ class PairReader:
             raise OptionError("--columns takes two names or two numbers from 1, as in de,en or 2,3")
 
     def parallel(self, source: Path, target: Path) -> list[Pair]:
-        sources, targets = (read_lines(path, self.encoding, cut_long=True) for path in (source, target))
+        sources, targets = (read_texts(path, self.encoding, cut_long=True) for path in (source, target))
         if len(sources) != len(targets):
             raise InputError(
                 f"the sides differ in length: {source} has {len(sources)} lines, {target} has {len(targets)}"
@@ -45,18 +43,10 @@ class PairReader:
         return list(zip(sources, targets, strict=True))
 
     def table(self, path: Path) -> list[Pair]:
-        kind, name = Path(path.name.lower().removesuffix(".gz")).suffix, str(path)
-        if kind in (".xlsx", ".xls", ".ods"):
-            raise InputError(f"{path} is a workbook: save it as CSV")
-        lines = read_lines(path, self.encoding, cut_long=True)
-        if len(lines) == 1:
-            refuse_bare_carriage_returns(lines[0], name)
-        if kind in (".jsonl", ".ndjson", ".json"):
-            return json_pairs(lines, name, self.columns)
-        spreadsheet = kind == ".csv" or self.delimiter not in (None, "\t")
-        rows = csv_rows(lines, name, self.delimiter) if spreadsheet else tab_rows(lines, name)
-        del lines  # a large corpus is held twice at most
-        return choose_pairs(rows, name, self.columns, spreadsheet)
+        return read_pairs(path, self.encoding, Layout(self.columns, self.delimiter))
+
+    def glossary(self, path: Path) -> list[Pair]:
+        return read_pairs(path, self.encoding, Layout(is_glossary=True))
 
 
 def usable_pairs(pairs: list[Pair], part: str) -> list[Pair]:

@@ -1,1 +1,1 @@
-"""Pairs from one file: tab-separated, CSV or JSON Lines. docs/files.md gives the rules."""
+"""Pairs from one file, in each format that they come in. docs/files.md gives the rules."""

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from s2s_export.errors import InputError
 from s2s_export.text.tables.delimited import Row
@@ -31,26 +32,36 @@ _LANGUAGES = set(
 )
 _LABEL = re.compile(r"[^\W\d][\w()/-]{0,40}(?: [\w()/-]{1,40}){0,2}")
 _NOTE = re.compile(r"#.*|.*:")
-_NUMBER = re.compile(r"[\d.,eE+-]*\d[.)]?|")
+_ATTRIBUTION = re.compile(r"CC[- ]BY\b.*")  # the third column of Tatoeba's pairs
 _MOST_TITLE_ROWS = 20
 _FEWEST_TELLING_ROWS = 3
 
 
-def choose_pairs(
-    rows: list[Row], name: str, columns: Columns | None, spreadsheet: bool
-) -> list[tuple[str, str]]:
+class Layout(NamedTuple):
+    """What the user has said of a table."""
+
+    columns: Columns | None = None
+    delimiter: str | None = None
+    is_glossary: bool = False
+    """Its rows are words, which look like a header, and no option can name its columns."""
+
+
+def choose_pairs(rows: list[Row], name: str, layout: Layout, spreadsheet: bool) -> list[tuple[str, str]]:
     """A `spreadsheet` is likely to have a header, so less makes its first row doubtful."""
+    columns = layout.columns
     top = [index for index, row in enumerate(rows[: _MOST_TITLE_ROWS + 1]) if row.filled > 1]
-    header = _find_header(rows, top, name, columns)
+    header = _find_header(rows, top, name, layout)
     if header is not None:
         places = find_columns(rows[header].cells, name, columns)
         chosen = [rows[header].cells[place].strip() for place in places if place < len(rows[header].cells)]
         log.info("%s: line %d is a header; reading %s.", name, rows[header].number, " to ".join(chosen))
         rows = rows[header + 1 :]
+    elif columns and top:
+        places = find_columns(rows[top[0]].cells, name, columns)
     else:
-        places = find_columns(rows[top[0]].cells, name, columns) if columns and top else (0, 1)
-        if columns is None and top:
-            _refuse_doubts(rows[top[0] :], name, spreadsheet)
+        places = _two_columns(rows, name, layout)
+        if top and not layout.is_glossary:
+            _refuse_a_possible_header(rows[top[0] :], name, spreadsheet)
 
     for row in rows:
         if len(row.cells) <= max(places) and row.filled:
@@ -79,6 +90,8 @@ def find_columns(
         # Beside these, "source" may well say where a text came from.
         rivals = {"text", "sentence", *_LANGUAGES}.intersection(names)
         if all(len(places) == 1 for places in found) and not rivals:
+            if unread := [repr(it[:40]) for it in names if it and it not in _SOURCE_NAMES | _TARGET_NAMES]:
+                log.warning("%s: leaving out %s. --columns chooses others.", name, ", ".join(unread))
             return found[0][0], found[1][0]
         filled = [place for place, cell in enumerate(names) if cell]
         if in_order and len(filled) == 2 and filled[1] not in found[0] and filled[0] not in found[1]:
@@ -95,9 +108,34 @@ def find_columns(
     return place(columns[0]), place(columns[1])
 
 
-def _find_header(rows: list[Row], top: list[int], name: str, columns: Columns | None) -> int | None:
+def unclear_columns(place: str, count: int, is_glossary: bool = False) -> InputError:
+    advice = (
+        "keep two, or name them source and target in a header"
+        if is_glossary
+        else "name the source's and the target's, as in --columns 1,2 or --columns 2,3"
+    )
+    return InputError(f"{place}: has {count} columns, and only two can be read; {advice}")
+
+
+def _two_columns(rows: list[Row], name: str, layout: Layout) -> tuple[int, int]:
+    """With no header and no --columns, a further column may be an id, or features that the model needs."""
+    filled: set[int] = set()
+    for row in rows:
+        if len(row.cells) > 2 or filled != {0, 1}:  # the usual row adds nothing, and is passed quickly
+            filled |= {
+                place
+                for place, cell in enumerate(row.cells)
+                if cell.strip() and row.filled > 1 and not (place > 1 and _ATTRIBUTION.fullmatch(cell))
+            }
+        if len(filled) > 2:
+            raise unclear_columns(f"{name}, line {row.number}", max(filled) + 1, layout.is_glossary)
+    return (min(filled), max(filled)) if len(filled) == 2 else (0, 1)
+
+
+def _find_header(rows: list[Row], top: list[int], name: str, layout: Layout) -> int | None:
     """`top` indexes the first rows with two cells or more."""
-    named = {column.casefold() for column in columns or () if not column.isdecimal()}
+    settled = bool(layout.columns or layout.is_glossary)
+    named = {column.casefold() for column in layout.columns or () if not column.isdecimal()}
     for rank, index in enumerate(top):
         names = {cell.strip().casefold() for cell in rows[index].cells}
         if named:
@@ -108,13 +146,13 @@ def _find_header(rows: list[Row], top: list[int], name: str, columns: Columns | 
             bool(names & _SOURCE_NAMES and names & _TARGET_NAMES),
             len(names & _LANGUAGES) > 1,
         )
-        if by_language and not by_role and columns and all(map(_is_labels, (rows[other] for other in top))):
+        if by_language and not by_role and settled and all(map(_is_labels, (rows[other] for other in top))):
             return None  # in a list of words, "es" and "it" are a pair
         if by_role or by_language:
             set_off = by_role and not rows[index - 1].filled
             if set_off or all(_NOTE.fullmatch(rows[above].cells[0].strip()) for above in top[:rank]):
                 return index
-            if columns is None and not all(map(_is_labels, (rows[other] for other in top[rank:]))):
+            if not settled and not all(map(_is_labels, (rows[other] for other in top[rank:]))):
                 raise InputError(
                     f"{name}, line {rows[index].number}: this looks like a header, but pairs come before it; "
                     "pass --columns with its names if it is one, or --columns 1,2 if it is a pair"
@@ -126,10 +164,8 @@ def _is_labels(row: Row) -> bool:
     return all(_LABEL.fullmatch(cell.strip()) for cell in row.cells if cell.strip())
 
 
-def _refuse_doubts(rows: list[Row], name: str, spreadsheet: bool) -> None:
+def _refuse_a_possible_header(rows: list[Row], name: str, spreadsheet: bool) -> None:
     first, *others = (row for row in rows if row.filled > 1)
-    if first.filled > 2 and all(_NUMBER.fullmatch(row.cells[0].strip()) for row in others or [first]):
-        raise InputError(f"{name}: its first column holds only numbers; name two, as in --columns 2,3")
     if not _is_labels(first):
         return
     if spreadsheet or (len(others) >= _FEWEST_TELLING_ROWS and _stands_out(first, others)):

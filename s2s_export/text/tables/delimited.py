@@ -4,6 +4,7 @@ import csv
 import logging
 import re
 from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 from s2s_export.errors import InputError
@@ -70,7 +71,29 @@ def csv_rows(lines: list[str], name: str, delimiter: str | None) -> list[Row]:
                 f"{name}, line {row.number}: {len(row.cells)} fields where most lines have {width}; "
                 f"put quotation marks around a text that holds {delimiter!r}"
             )
+    _refuse_merged_rows(lines, rows, name, delimiter, width)
     return rows
+
+
+def _refuse_merged_rows(lines: list[str], rows: list[Row], name: str, delimiter: str, width: int) -> None:
+    """A text may run over several lines. So does all that lies between two stray quotation marks."""
+    spans = list(pairwise([*(row.number for row in rows), len(lines) + 1]))
+    if not (long := [(start, end) for start, end in spans if end - start > 1]):
+        return
+    # Unless this file puts a space after its delimiters, one with a space is punctuation.
+    plain = (lines[start - 1] for start, end in spans if end - start == 1)
+    spaced = any(f"{delimiter} " in _QUOTED.sub("", line) for line in plain)
+    mark = re.escape(delimiter)
+    separator = re.compile(mark if spaced else f"{mark}(?! )")
+    whole_cell = re.compile(f"(?<![^{mark}]) *{_QUOTED.pattern}(?![^{mark}])")
+    for start, end in long:
+        own = (whole_cell.sub("", line) for line in lines[start - 1 : end - 1] if line.strip())
+        if all(len(separator.findall(line)) >= width - 1 for line in own):
+            raise InputError(
+                f"{name}, line {start}: a quotation mark joins this line with those up to {end - 1}, "
+                "though each could be a row; remove the mark if it is stray, "
+                "or the line breaks if this is one text"
+            )
 
 
 def _parse(lines: list[str], delimiter: str) -> tuple[list[Row], int | None]:
