@@ -12,7 +12,7 @@ from cuda_kernels import assert_fit_for_cuda
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import ALLOWED_COST, FastForm
-from s2s_export.export import gate, int8_graphs, parity, publish
+from s2s_export.export import int8_graphs, parity, publish, quality_check
 from s2s_export.model.run import RUN_FORMAT, Run, with_checksums
 from s2s_export.model.weights import load_tensors, save_tensors
 from s2s_export.runtime.batching import pad
@@ -83,7 +83,10 @@ def test_verify_prints_a_table(s2s, numbers):
     assert status == 0
     rows = [line.split() for line in output.splitlines() if line.endswith("passes")]
     assert [(row[0], row[1], row[-2]) for row in rows] == [
-        (backend, beam, "100.0%") for beam in "15" for backend in ("onnx", "torchscript")
+        *((backend, beam, "100.0%") for beam in "15" for backend in ("onnx", "torchscript")),
+        ("decoder.greedy.int8.onnx", "1", "100.0%"),
+        ("greedy.int8.onnx", "1", "100.0%"),
+        ("beam5.int8.onnx", "5", "100.0%"),
     ]
 
 
@@ -138,7 +141,7 @@ def test_a_wrong_candidate_that_no_output_shows_still_fails_parity(numbers, run,
     run_step = OnnxBackend.run_step
     monkeypatch.setattr(OnnxBackend, "run_step", hide_best)
     results = parity.check_parity(Bundle(numbers / "bundle"), run, ["twelve"])
-    assert {result.backend for result in results if result.fails} == {"onnx"}
+    assert {result.backend for result in results if result.fails and result.against == "PyTorch"} == {"onnx"}
 
 
 def test_a_costly_fast_form_is_not_the_default(s2s, numbers, tmp_path, monkeypatch):
@@ -221,8 +224,8 @@ def test_a_costly_fp16_form_is_left_out(s2s, numbers, tmp_path, monkeypatch):
         form = original(self, graphs, *rest)
         return replace(form, fast_figure=form.exact_figure + 0.6 * ("fp16" in graphs[0]))
 
-    original = gate.Gate.measure
-    monkeypatch.setattr(gate.Gate, "measure", measure)
+    original = quality_check.QualityCheck.measure
+    monkeypatch.setattr(quality_check.QualityCheck, "measure", measure)
     assert s2s("export", numbers / "run", "--out", tmp_path / "bundle", "--format", "onnx")[0] == 0
     manifest = Bundle(tmp_path / "bundle").manifest
     assert (manifest.runs_int8, manifest.runs_fp16) == (True, False)

@@ -37,7 +37,8 @@ def assert_it_translates_without_torch(run):
 
 def assert_it_trains_exports_and_verifies(run, folder):
     run("s2s", *tiny_training(folder), "--out", "run", "--export", "bundle")
-    assert run("s2s", "verify", "bundle", "run", *BOTH_FORMATS).count("passes") == 4
+    table = run("s2s", "verify", "bundle", "run", *BOTH_FORMATS)
+    assert len(re.findall(r"^(onnx|torchscript) .* passes$", table, re.MULTILINE)) == 4
     outputs = {
         run("s2s", "translate", "-m", "bundle", "--exact", "--backend", backend, "twelve")
         for backend in ("onnx", "torchscript")
@@ -76,7 +77,7 @@ def test_the_slim_install_is_clean_and_keeps_the_promises(run):
     run("pip", "install", "./slim[train]", cwd=ROOT)
     assert "onnxruntime-gpu" not in run("pip", "list")
     run("s2s", "import", ROOT / "exported" / "de-en", "--out", "run")
-    assert run("s2s", "verify", ROOT / "exported" / "de-en", "run").count("passes") == 4
+    assert run("s2s", "verify", ROOT / "exported" / "de-en", "run").count("passes") == 7
 
 
 @pytest.mark.slow

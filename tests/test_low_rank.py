@@ -6,9 +6,9 @@ import torch
 
 from s2s_export import Translator
 from s2s_export.export import int8_form, low_rank
-from s2s_export.export.gate import Gate
-from s2s_export.export.pairs import validation_pairs
+from s2s_export.export.pairs import calibration_pairs
 from s2s_export.export.passes.factors import Spectrum
+from s2s_export.export.quality_check import QualityCheck
 from s2s_export.export.sensitivity import Sensitivity
 from s2s_export.model.run import Run
 from samples import number_pairs
@@ -41,7 +41,7 @@ def test_sensitivity_follows_rows_through_any_order(numbers):
     run = Run.open(numbers / "run")
     model = run.best_model()
     with torch.no_grad():
-        sensitivity = Sensitivity(run, model, validation_pairs(run)[:40])
+        sensitivity = Sensitivity(run, model, calibration_pairs(run)[:40])
     matrix = model.decoder.layers[0].rnn.weight_hh_l0.detach().numpy().T
     order, costs = np.random.default_rng(0).permutation(matrix.shape[1]), sensitivity.of(matrix)
     assert costs.min() < costs.max()
@@ -87,8 +87,10 @@ def test_lower_ranks_are_kept_if_they_cost_little(export, numbers):
 
 
 def test_costly_ranks_leave_the_full_int8_form(export, numbers, monkeypatch):
-    measured, measure = [], Gate.measure
-    monkeypatch.setattr(Gate, "measure", lambda *given: measured.append(measure(*given)) or measured[-1])
+    measured, measure = [], QualityCheck.measure
+    monkeypatch.setattr(
+        QualityCheck, "measure", lambda *given: measured.append(measure(*given)) or measured[-1]
+    )
     translator, whole = export(PRICE=1e9), Translator(numbers / "bundle", device="cpu")
     assert not measured[-1].is_cheap
     assert translator.bundle.manifest.int8 == whole.bundle.manifest.int8

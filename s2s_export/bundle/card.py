@@ -51,8 +51,10 @@ def _fast_form(precision: str, form: FastForm | None) -> str:
         return "none: the bundle runs exact"
     shortlist = "" if form.shortlist is None else " with a shortlist"
     ranks = " of lower rank" * form.low_rank
+    cost = "" if form.cost is None else f"expected cost {form.cost:.2f} ± {form.cost_error:.2f}; "
+    error = "" if form.cost is None else f" (difference ± {form.difference_error:.2f})"
     return (
         f"{precision}{ranks}{shortlist}, {'the default' if form.is_cheap else 'left out as too costly'}; "
-        f"{form.metric} {form.fast_figure:.2f} against {form.exact_figure:.2f} exact "
+        f"{cost}{form.metric} {form.fast_figure:.2f} against {form.exact_figure:.2f} exact{error} "
         f"on {form.lines:,} validation lines"
     )

@@ -49,10 +49,17 @@ class FastForm(Struct, frozen=True):
     """The share of lines on which both wrote the same text."""
     low_rank: bool = False
     """Whether some weights are each a product of two thin ones."""
+    difference_error: float = 0
+    """The standard error of the difference between the two figures."""
+    cost: float | None = None
+    """The expected loss in points of the metric, from the tokens' probabilities."""
+    cost_error: float = 0
 
     @property
     def is_cheap(self) -> bool:
-        return shortfall(self.metric, self.fast_figure, self.exact_figure) <= ALLOWED_COST[self.metric]
+        """The figures count against it once they are worse by more than chance would explain."""
+        certain_loss = shortfall(self.metric, self.fast_figure, self.exact_figure) - 2 * self.difference_error
+        return max(self.cost or 0, certain_loss) <= ALLOWED_COST[self.metric]
 
 
 class Manifest(Struct, frozen=True):

@@ -6,10 +6,11 @@ from typing import Any
 import onnx_ir as ir
 
 from s2s_export.export.onnx_graphs import Graphs
+from s2s_export.export.pairs import calibration_pairs
 from s2s_export.export.passes.editing import input_of
 from s2s_export.export.passes.fused_lstm import fusable_layers
 from s2s_export.export.passes.int8 import Ranges, weight_products
-from s2s_export.model.run import Run, spread
+from s2s_export.model.run import Run
 from s2s_export.runtime.backend import Floats, token_counts
 from s2s_export.runtime.onnx_backend import OnnxBackend
 from s2s_export.runtime.options import DecodeOptions
@@ -30,7 +31,7 @@ def calibrate(graphs: Graphs, run: Run) -> list[Ranges]:
         lowest, highest = seen or (0, 0)
         return min(lowest, rows.min().item()), max(highest, rows.max().item())
 
-    return _watch(graphs, run, spread(list(run.validation()), _MOST_LINES), widen)
+    return _watch(graphs, run, [source for source, _ in calibration_pairs(run)[:_MOST_LINES]], widen)
 
 
 def second_moments(graphs: Graphs, run: Run, lines: list[str]) -> list[dict[str, Floats]]:

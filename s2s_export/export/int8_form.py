@@ -12,7 +12,6 @@ from s2s_export.bundle.manifest import (
     SHORTLIST,
     FastForm,
 )
-from s2s_export.export.gate import Gate
 from s2s_export.export.int8_graphs import folded, quantized
 from s2s_export.export.low_rank import lower_ranks
 from s2s_export.export.onnx_files import write_graphs
@@ -20,6 +19,7 @@ from s2s_export.export.onnx_graphs import Graphs
 from s2s_export.export.passes.editing import tidy
 from s2s_export.export.passes.one_row import drop_parents
 from s2s_export.export.passes.shortlist import restrict_output
+from s2s_export.export.quality_check import QualityCheck
 from s2s_export.export.search_loop import search_graph
 from s2s_export.export.shortlists import build_shortlist, fit_rest, useful_sizes
 from s2s_export.model.run import LEXICON, Run
@@ -28,14 +28,14 @@ from s2s_export.runtime.backend import token_counts
 from s2s_export.runtime.shortlist import Shortlist
 
 
-def write_int8_form(folder: Path, traced: Graphs, run: Run, model: Seq2Seq, gate: Gate) -> FastForm:
+def write_int8_form(folder: Path, traced: Graphs, run: Run, model: Seq2Seq, check: QualityCheck) -> FastForm:
     """Takes the smallest shortlist that costs little, and then lower ranks if the two together do."""
     floats, lexicon = folded(traced, run), run.path(LEXICON)
     full_rank = quantized(floats.reordering_late(), run)
     for size in [*(useful_sizes(lexicon) if lexicon else []), None]:
         shortlist = build_shortlist(lexicon, size, run.spec.banned_ids) if lexicon and size else None
         graphs = _write_trial(folder, full_rank, shortlist, run, model)
-        if (form := gate.measure(INT8_GRAPHS, shortlist, size)).is_cheap:
+        if (form := check.measure(INT8_GRAPHS, shortlist, size)).is_cheap:
             break
     else:
         for name in (*INT8_GRAPHS, INT8_WEIGHTS):
@@ -45,7 +45,7 @@ def write_int8_form(folder: Path, traced: Graphs, run: Run, model: Seq2Seq, gate
     if thin := lower_ranks(floats, run, model):
         # Thin products are not moved to the parents: reordering their results costs what that saves.
         thin = _write_trial(folder, quantized(thin, run), shortlist, run, model)
-        if (thin_form := gate.measure(INT8_GRAPHS, shortlist, size)).is_cheap:
+        if (thin_form := check.measure(INT8_GRAPHS, shortlist, size)).is_cheap:
             graphs, form = thin, replace(thin_form, low_rank=True)
     if shortlist is not None:
         shortlist.save(folder / SHORTLIST)

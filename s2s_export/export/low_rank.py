@@ -7,14 +7,14 @@ import onnx_ir as ir
 
 from s2s_export.export.calibration import open_graph, second_moments
 from s2s_export.export.onnx_graphs import Graphs
-from s2s_export.export.pairs import validation_pairs
+from s2s_export.export.pairs import calibration_pairs
 from s2s_export.export.passes.editing import input_of, tidy
 from s2s_export.export.passes.factors import Spectrum, factor, matrix_of
 from s2s_export.export.passes.fused_lstm import fusable_layers
 from s2s_export.export.passes.int8 import inner_products
 from s2s_export.export.passes.tables import is_lookup
 from s2s_export.export.sensitivity import Sensitivity
-from s2s_export.model.run import Run, spread
+from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.backend import Floats, token_counts
 from s2s_export.runtime.onnx_backend import OnnxBackend
@@ -22,7 +22,7 @@ from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.workers import Workers
 
-FEWEST_LINES = 400
+FEWEST_LINES = 200
 SMALLEST_PRODUCT = 1 << 17
 RANK_STEP = 16
 PRICE = 0.03
@@ -48,9 +48,9 @@ def lower_ranks(graphs: Graphs, run: Run, model: Seq2Seq) -> Graphs | None:
         for node in inner_products(each.graph) + fusable_layers(each.graph)
     ]
     large = [(side, node) for side, node in products if matrix_of(node).size >= SMALLEST_PRODUCT]
-    if not large or len(pairs := validation_pairs(run)) < FEWEST_LINES:
+    if not large or len(pairs := calibration_pairs(run)) < FEWEST_LINES:
         return None
-    fitted, probed = spread(pairs[::2], _MOST_FITTED_LINES), spread(pairs[1::2], _MOST_PROBED_LINES)
+    fitted, probed = pairs[::2][:_MOST_FITTED_LINES], pairs[1::2][:_MOST_PROBED_LINES]
     moments = second_moments(graphs, run, [source for source, _ in fitted])
     sensitivity, whole = Sensitivity(run, model, fitted), _log_probs(graphs, run, probed)
     total = sum(matrix_of(node).size for _, node in products) + _recurrent_weights(model)

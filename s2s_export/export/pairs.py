@@ -1,5 +1,6 @@
-"""A run's validation pairs, as export fits to them."""
+"""A run's validation pairs, in a half to fit to and a half to judge on."""
 
+import random
 from collections.abc import Iterator
 
 import torch
@@ -7,12 +8,24 @@ import torch
 from s2s_export.model.run import Run
 from s2s_export.runtime.batching import pad, plan_batches
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
+from s2s_export.text.pairs import References
 from s2s_export.text.tokenizers import END
 
 
-def validation_pairs(run: Run) -> list[tuple[str, str]]:
-    """Each source with its first reference."""
-    return [(source, targets[0]) for source, targets in run.validation().items()]
+def calibration_pairs(run: Run) -> list[tuple[str, str]]:
+    """Half of the sources, each with its first reference: all that scales, ranks and a shortlist may see."""
+    return [(source, targets[0]) for source, targets in _shuffled(run)[0::2]]
+
+
+def held_out_references(run: Run) -> References:
+    """The other half, which judges the result."""
+    return dict(_shuffled(run)[1::2])
+
+
+def _shuffled(run: Run) -> list[tuple[str, list[str]]]:
+    """In an order that does not depend on the file's, which may be sorted."""
+    lines = sorted(run.validation().items())
+    return random.Random(0).sample(lines, len(lines))
 
 
 def forced_batches(

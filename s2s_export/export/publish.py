@@ -22,11 +22,12 @@ from s2s_export.bundle.manifest import (
 from s2s_export.bundle.stored import Checksum, checksums_of
 from s2s_export.errors import TorchScriptError
 from s2s_export.export.cpu_form import cpu_graphs
-from s2s_export.export.gate import Gate
 from s2s_export.export.int8_form import write_int8_form
 from s2s_export.export.onnx_files import write_graphs
 from s2s_export.export.onnx_graphs import Graphs, trace_graphs
+from s2s_export.export.pairs import held_out_references
 from s2s_export.export.parity import check_parity, parity_table, require_parity
+from s2s_export.export.quality_check import FEWEST_LINES, QualityCheck
 from s2s_export.export.torchscript import write_torchscript
 from s2s_export.model.graphs import EncoderGraph, StepGraph
 from s2s_export.model.run import Run
@@ -80,14 +81,16 @@ def _write_onnx(
     projected = traced.projected(head_offset=model.config.decoder_size)
     late = projected.reordering_late()
     exact = late.with_distribution().named(ONNX_GRAPHS) | cpu_graphs(projected, model.config, len(run.source))
-    if not run.validation():
-        log.warning("The run has no validation pairs to measure a fast form on, so the bundle runs exact.")
+    if len(run.validation()) < FEWEST_LINES:
+        log.warning(
+            "The run has too few validation pairs to check int8 or fp16 on, so the bundle runs exact."
+        )
         write_graphs(folder, exact, WEIGHTS, model.state_dict())
         return None, None
     write_graphs(folder, exact | late.in_fp16().named(FP16_GRAPHS), WEIGHTS, model.state_dict())
-    gate = Gate(folder, run)
-    fp16 = gate.measure(FP16_GRAPHS)
+    check = QualityCheck(folder, run, held_out_references(run))
+    fp16 = check.measure(FP16_GRAPHS)
     if not fp16.is_cheap:
         for name in FP16_GRAPHS:
             (folder / name).unlink()
-    return write_int8_form(folder, traced, run, model, gate), fp16
+    return write_int8_form(folder, traced, run, model, check), fp16

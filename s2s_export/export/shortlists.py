@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from s2s_export.bundle.manifest import ShortlistSize
-from s2s_export.export.pairs import forced_batches, validation_pairs
+from s2s_export.export.pairs import calibration_pairs, forced_batches
 from s2s_export.model.run import Run
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.model.weights import load_tensors
@@ -47,7 +47,7 @@ def fit_rest(run: Run, model: Seq2Seq, shortlist: Shortlist) -> tuple[Floats, fl
     Without it their probability would go to the listed tokens, and most where the model is least sure.
     """
     all_features, all_rests, projection = [], [], model.projection()
-    for source, lengths, target in forced_batches(run, validation_pairs(run)[:_MOST_FITTED_LINES]):
+    for source, lengths, target in forced_batches(run, calibration_pairs(run)[:_MOST_FITTED_LINES]):
         features = model(source, lengths, target)  # [batch, time, features]
         listed = torch.from_numpy(shortlist.for_lines(source.numpy()))[:, None].expand(-1, target.size(1), -1)
         rests = torch.nn.functional.linear(features, *projection).scatter(2, listed, -torch.inf).logsumexp(2)

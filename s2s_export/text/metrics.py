@@ -3,9 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
+
+import numpy as np
 
 from s2s_export.errors import needs_extra
 from s2s_export.text.languages import HAN, HANGUL, KANA, SOUTHEAST_ASIAN
@@ -57,6 +59,11 @@ class Comparison:
         sample = [targets[0] for targets in tidied[:: 1 + len(tidied) // 1000]]
         return cls([tidy(output) for output in outputs], tidied, side.lowercase, _bleu_tokenizer(sample))
 
+    def of_lines(self, lines: Sequence[int]) -> Comparison:
+        return replace(
+            self, outputs=[self.outputs[i] for i in lines], references=[self.references[i] for i in lines]
+        )
+
     def bleu(self) -> tuple[float, str]:
         """The score and sacreBLEU's signature."""
         # Without force, sacreBLEU warns about text that was tokenized on purpose.
@@ -68,7 +75,7 @@ class Comparison:
 
     def sequence_error(self) -> float:
         lines = zip(self.outputs, self.references, strict=True)
-        wrong = sum(self._tokens(output) not in map(self._tokens, targets) for output, targets in lines)
+        wrong = sum(self._is_wrong(output, targets) for output, targets in lines)
         return 100 * wrong / len(self.outputs)
 
     def token_error(self) -> float:
@@ -82,6 +89,19 @@ class Comparison:
     def figure(self, metric: str) -> float:
         return self.bleu()[0] if metric == "bleu" else self.sequence_error()
 
+    def resampled_figures(self, metric: str, resamples: np.ndarray) -> np.ndarray:
+        """[resample]: the figure where each line counts as often as resamples [resample, line] says."""
+        lines = zip(self.outputs, self.references, strict=True)
+        if metric != "bleu":
+            wrong = np.array([self._is_wrong(output, targets) for output, targets in lines])
+            return np.asarray(100 * (resamples @ wrong) / len(wrong))
+        scorer = BLEU(tokenize=self.tokenizer, effective_order=True)
+        scores = (scorer.sentence_score(output, targets) for output, targets in lines)
+        sums = resamples @ np.array([[it.sys_len, it.ref_len, *it.counts, *it.totals] for it in scores])
+        return np.array(
+            [BLEU.compute_bleu(row[2:6], row[6:], row[0], row[1], "exp").score for row in sums.tolist()]
+        )
+
     def figures(self) -> dict[str, float]:
         return {
             "bleu": self.bleu()[0],
@@ -89,6 +109,9 @@ class Comparison:
             "sequence_error": self.sequence_error(),
             "token_error": self.token_error(),
         }
+
+    def _is_wrong(self, output: str, targets: list[str]) -> bool:
+        return self._tokens(output) not in map(self._tokens, targets)
 
     def _tokens(self, text: str) -> list[str]:
         return list(text.replace(" ", "")) if self.tokenizer in _BY_CHARACTER else text.split()
