@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from s2s_export import InputError
 from s2s_export.text.tokenizers import TokenizerConfig, train_tokenizer
-from s2s_training.corpus import hold_out
+from s2s_training.corpus import Corpus
 from s2s_training.datasets import multi30k, numbers
 from s2s_training.examples import Examples
 from s2s_training.lexicon import learn_lexicon
@@ -66,10 +66,18 @@ def test_numbers_are_spelled_in_english():
 
 
 @SEEDED
-@given(st.lists(st.tuples(st.text("aAbc ", min_size=1, max_size=4), st.text("xy", max_size=2)), max_size=80))
+@given(
+    st.lists(
+        st.tuples(
+            st.text("aAbc ", min_size=1, max_size=4).filter(str.strip), st.text("xy", min_size=1, max_size=2)
+        ),
+        max_size=80,
+    )
+)
 def test_a_held_out_split_shares_no_source_with_training(pairs):
     pairs = [*pairs, ("one", "1"), ("two", "2")]
-    train, valid = hold_out(pairs, TokenizerConfig(lowercase=True))
+    ready = Corpus(pairs).ready(TokenizerConfig(lowercase=True))
+    train, valid = ready.train, ready.valid
     assert sorted(train + valid) == sorted(pairs)
     seen, held = ({tuple(source.lower().split()) for source, _ in part} for part in (train, valid))
     assert seen and held and not seen & held

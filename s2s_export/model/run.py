@@ -20,6 +20,7 @@ from s2s_export.text.tokenizers import Tokenizer, load_tokenizer
 
 LEXICON = "lexicon.safetensors"
 VALIDATION = "validation.json"
+TRAINED_SOURCES = "sources.safetensors"
 STATE, LOCK = "state.safetensors", ".lock"
 METRICS, CURVES, TENSORBOARD = "metrics.jsonl", "curves.png", "tensorboard"
 MOST_VALIDATION_LINES = 2000

@@ -1,14 +1,20 @@
-"""A corpus's three parts, and the split of one that has no validation part."""
+"""A corpus's three parts, which share no source."""
 
 import hashlib
 import logging
 import random
 from dataclasses import dataclass, field, replace
+from itertools import compress
+
+import numpy as np
 
 from s2s_export.bundle.spec import Provenance
 from s2s_export.errors import InputError
+from s2s_export.model.run import Run
+from s2s_export.runtime.backend import Ids
 from s2s_export.text.pairs import Pair, usable_pairs
 from s2s_export.text.tokenizers import TokenizerConfig
+from s2s_training.overlap import probably_trained_on, source_hashes, trained_sources
 
 log = logging.getLogger(__name__)
 
@@ -33,27 +39,85 @@ class Corpus:
             digest.update(b"\0")
         return digest.hexdigest()
 
-    def ready(self, source: TokenizerConfig) -> Corpus:
-        """Without empty pairs, and with a validation part."""
+    def ready(self, source: TokenizerConfig, parent: Run | None = None, begun: Run | None = None) -> Corpus:
+        """Without empty pairs, and with a validation part that neither this training nor `parent` has seen.
+
+        A run that has `begun` keeps the lines that it held out.
+        """
+
+        def hashes(pairs: list[Pair]) -> Ids:
+            return source_hashes((text for text, _ in pairs), source)
+
         train = usable_pairs(self.train, "training")
-        test = None if self.test is None else usable_pairs(self.test, "test")
-        if self.valid is not None:
-            return replace(self, train=train, valid=usable_pairs(self.valid, "validation"), test=test)
-        train, valid = hold_out(train, source)
-        log.info("Held out %d pairs for validation.", len(valid))
-        return replace(self, train=train, valid=valid, test=test)
+        parts = {
+            name: usable_pairs(pairs, name)
+            for name, pairs in [("validation", self.valid), ("test", self.test)]
+            if pairs is not None
+        }
+        keys = hashes(train)
+        for name, pairs in parts.items():
+            kept = _apart_from(keys, hashes(pairs), name)
+            train, keys = list(compress(train, kept)), keys[kept]
+        if (valid := parts.get("validation")) is None:
+            held = np.isin(
+                keys, source_hashes(begun.validation(), source) if begun else _hold_out(keys, parent)
+            )
+            train, valid = list(compress(train, ~held)), list(compress(train, held))
+            log.info("Held out %d pairs for validation.", len(valid))
+        if parent is not None:
+            valid = _unseen(valid, np.isin(hashes(valid), trained_sources(parent)), parent)
+        return replace(self, train=train, valid=valid, test=parts.get("test"))
 
 
-def hold_out(pairs: list[Pair], source: TokenizerConfig) -> tuple[list[Pair], list[Pair]]:
-    """Splits by source as the model will see it, so that no source is on both sides."""
-    keys = [source.fold_case(source.clean(text)) for text, _ in pairs]
-    distinct = list(dict.fromkeys(keys))
+def _apart_from(train: Ids, other: Ids, name: str) -> np.ndarray:
+    """[training pair] bool: those to keep."""
+    shared = np.isin(train, other)
+    if shared.all():
+        raise InputError(f"every training source is also a {name} source: give {name} files with other lines")
+    if shared.any():
+        log.warning(
+            "%d of %d %s lines are also training lines: kept %d pairs out of training.",
+            *(np.isin(other, train).sum(), len(other), name, shared.sum()),
+        )
+    return ~shared
+
+
+def _hold_out(keys: Ids, parent: Run | None) -> list[int]:
+    """The keys of the sources to validate on."""
+    distinct = list(dict.fromkeys(keys.tolist()))
     if len(distinct) < 2:
         raise InputError("training needs at least two different sources, or validation files")
-    wanted = min(max(round(len(distinct) * _HELD_OUT_SHARE), _FEWEST_HELD_OUT), _MOST_HELD_OUT)
+    if parent is not None and (seen := probably_trained_on(parent, np.array(distinct))).any():
+        log.info("%s was trained on %d of these %d sources.", parent.folder, seen.sum(), len(distinct))
+        # Its own validation lines stay held out, with only the usual share of the new lines.
+        earlier = set(source_hashes(parent.validation(), parent.spec.source).tolist())
+        unseen = list(compress(distinct, ~seen))
+        if held := [key for key in unseen if key in earlier] + _sample(
+            [k for k in unseen if k not in earlier]
+        ):
+            return held
+    return _sample(distinct) or distinct[:1]
+
+
+def _sample(keys: list[int]) -> list[int]:
+    wanted = min(max(round(len(keys) * _HELD_OUT_SHARE), _FEWEST_HELD_OUT), _MOST_HELD_OUT, len(keys) // 5)
     # The split ignores the training seed, so that runs with different seeds can be compared.
-    held = set(random.Random(0).sample(distinct, min(wanted, max(1, len(distinct) // 5))))
-    return (
-        [pair for pair, key in zip(pairs, keys, strict=True) if key not in held],
-        [pair for pair, key in zip(pairs, keys, strict=True) if key in held],
-    )
+    return random.Random(0).sample(keys, wanted)
+
+
+def _unseen(valid: list[Pair], seen: np.ndarray, parent: Run) -> list[Pair]:
+    if seen.all():
+        log.warning(
+            "%s was trained on all %d validation lines: their scores will be too high.",
+            parent.folder,
+            len(valid),
+        )
+        return valid
+    if seen.any():
+        log.warning(
+            "Left out %d of %d validation lines, which %s was trained on.",
+            seen.sum(),
+            len(valid),
+            parent.folder,
+        )
+    return list(compress(valid, ~seen))

@@ -12,6 +12,7 @@ from s2s_export.bundle.stored import checksums_of
 from s2s_export.model.run import (
     LEXICON,
     RUN_FORMAT,
+    TRAINED_SOURCES,
     VALIDATION,
     Run,
     RunRecord,
@@ -26,6 +27,7 @@ from s2s_export.text.tokenizers import UNKNOWN, Tokenizer, train_tokenizer
 from s2s_training.corpus import Corpus
 from s2s_training.examples import Examples
 from s2s_training.lexicon import learn_lexicon, merge_lexicons
+from s2s_training.overlap import save_trained_sources, source_hashes
 from s2s_training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -71,6 +73,7 @@ def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, pa
     )
     source.save(folder, "source")
     target.save(folder, "target")
+    save_trained_sources(folder, source_hashes((text for text, _ in splits.train.pairs), spec.source), parent)
     save_validation(folder, group_references(splits.valid.pairs))
     lexicon = learn_lexicon(splits.train, len(source), len(target))
     if parent is None:
@@ -99,7 +102,9 @@ def add_data(run: Run, train: list[Pair] | None, valid: list[Pair] | None) -> No
         save_tensors(run.folder / LEXICON, learn_lexicon(examples, len(run.source), len(run.target)))
         paragraphs = _mostly_paragraphs(examples.pairs, run.source, spec.source.language)
         spec = msgspec.structs.replace(spec, length_cap=examples.length_cap(), knows_paragraphs=paragraphs)
-        valid, written = corpus.valid, [LEXICON]
+        # The other toolkit has also seen the pairs that were held out here.
+        save_trained_sources(run.folder, source_hashes((text for text, _ in train), spec.source), None)
+        valid, written = corpus.valid, [LEXICON, TRAINED_SOURCES]
     if valid is not None:
         pairs = usable_pairs(valid, "validation")
         examples = Examples.encode(pairs, run.source, run.target, MAX_SOURCE_TOKENS, "validation")

@@ -42,12 +42,12 @@ def train(
         corpus.digest(),
         None if parent is None else RUN_FORMAT.stored_fields(parent.folder),
     ]
-    corpus = corpus.ready(recipe.source)
     splits = None
     if cluster.leads and not _resumes(folder, recipe, origin, overwrite):
         _check_replaceable(folder, overwrite, parent)
+        ready = corpus.ready(recipe.source, parent)
         with RUN_FORMAT.staged(folder) as staging:
-            splits = start_run(staging, recipe, corpus, _fingerprint(recipe, origin), parent)
+            splits = start_run(staging, recipe, ready, _fingerprint(recipe, origin), parent)
             _check_replaceable(folder, overwrite, parent)  # another training may have taken it meanwhile
 
     with _locked(folder) if cluster.leads else nullcontext(), cluster.shared(folder) as local:
@@ -55,7 +55,9 @@ def train(
         if run.record.finished:
             log.info("%s already holds this training, finished.", folder)
             return
-        splits = splits or Splits.encode(corpus, run.source, run.target, config.max_length)
+        if splits is None:
+            ready = corpus.ready(recipe.source, parent, begun=run)
+            splits = Splits.encode(ready, run.source, run.target, config.max_length)
         model = _initial_model(run, config) if parent is None else _inherited_model(run, parent)
         trainer = Trainer(run, splits, Learner(model, config, cluster), cluster)
         log.info(
