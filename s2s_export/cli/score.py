@@ -30,7 +30,7 @@ def command(
     shared.check_style(style, options)
     pairs, write = shared.require_pairs(files, reader), as_json if style == "jsonl" else _as_text
     with open_output(output, files.values(), translator.bundle) as stream:
-        for number, window in translator.windows(iter(pairs)):
+        for number, window in translator.windows(iter(pairs), options, lambda pair: max(map(len, pair))):
             sources, targets = zip(*window, strict=True)
             scored = translator.pipeline.score(sources, targets, options, number)
             stream.write(b"".join(map(write, sources, scored, strict=True)))

@@ -49,22 +49,25 @@ def command(
         check_streaming(translator.bundle, options)
     check_options(translator.bundle, options)
     stdin = None if text or source else sys.stdin.buffer
-    blocks: Iterable[list[str]] = [[shared.typed_text(argument, encoding) for argument in text]]
+    blocks: Iterable[Iterable[str]] = [[shared.typed_text(argument, encoding) for argument in text]]
     if source:
         blocks = read_text_blocks(source, encoding, options.keep_going)
-        if source.is_file():
-            blocks = _joined(blocks, translator)
-        if sys.stderr.isatty() and (output or not sys.stdout.isatty()):
-            blocks = _with_progress(blocks)
+        if source.is_file():  # nobody waits on its first lines, so a window may span its blocks
+            blocks = [chain.from_iterable(blocks)]
     elif stdin:
         blocks = read_blocks(cast(BufferedIOBase, stdin), "standard input", encoding, options.keep_going)
+    windows: Iterable[list[str]] = (
+        window for block in blocks for _, window in translator.windows(iter(block), options, len)
+    )
+    if source and sys.stderr.isatty() and (output or not sys.stdout.isatty()):
+        windows = _with_progress(windows)
 
     write = as_json if style == "jsonl" else _as_text
     done = truncated = 0
     with open_output(
         output, [source, stdin, click.get_current_context().params["glossary"]], translator.bundle
     ) as stream:
-        for lines in blocks:
+        for lines in windows:
             if stream_tokens:
                 translations = [
                     _print_growing(
@@ -94,12 +97,6 @@ def _print_growing(line: str, growing: Iterator[Translation], style: str, stream
         stream.write(translation.text[printed:].encode() + b"\n")
         stream.flush()
     return translation
-
-
-def _joined(blocks: Iterable[list[str]], translator: Translator) -> Iterator[list[str]]:
-    """Nobody waits on a file's first lines, so its blocks can be large enough to keep all workers busy."""
-    for _, window in translator.windows(chain.from_iterable(blocks)):
-        yield window
 
 
 def _with_progress(blocks: Iterable[list[str]]) -> Iterator[list[str]]:

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -47,9 +47,16 @@ def pad(sequences: Sequence[Sequence[int] | Ids]) -> tuple[Ids, Ids]:
 
 
 def plan_batches(
-    lengths: Sequence[int], options: DecodeOptions, workers: int, limits: BatchLimits | None = None
+    lengths: Sequence[int],
+    options: DecodeOptions,
+    workers: int,
+    limits: BatchLimits | None = None,
+    room: Callable[[int], int] | None = None,
 ) -> list[list[int]]:
-    """The indices of all lines that have tokens. Batches get lighter, so that workers end together."""
+    """The indices of all lines that have tokens. Batches get lighter, so that workers end together.
+
+    `room` says how many lines of a length fit in memory, which even `options.batch_size` may not exceed.
+    """
     order = sorted((i for i, length in enumerate(lengths) if length), key=lengths.__getitem__, reverse=True)
     limits = limits or cpu_limits(workers)
     most = min(limits.lines, limits.rows // options.beam_size, math.ceil(len(order) / workers))
@@ -61,6 +68,8 @@ def plan_batches(
             fitting = order[start : start + max(1, min(most, share, limits.tokens // longest))]
             paddings = accumulate(longest - lengths[line] for line in fitting)
             size = bisect_right(list(paddings), limits.padding * longest)
+        if room:
+            size = min(size, max(1, room(longest)))
         batches.append(order[start : start + size])
         start += size
     return batches

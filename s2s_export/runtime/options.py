@@ -45,7 +45,7 @@ class DecodeOptions:
     alignments: bool = _option(False, "Also return each output word's source word.")
     split_sentences: bool = _option(True, "Translate a paragraph sentence by sentence.")
     keep_going: bool = _option(False, "Mark a line that is past a limit, and carry on.")
-    batch_size: int = _option(0, "Lines decoded together; 0 follows the beam size.", 0, 4096)
+    batch_size: int = _option(0, "Most lines decoded together; 0 follows the beam size.", 0, 4096)
 
     def __post_init__(self) -> None:
         self._settle(list(_FIELDS))
@@ -85,6 +85,11 @@ class DecodeOptions:
     @property
     def needs_whole_vocabulary(self) -> bool:
         return bool(self.prefix) or self.samples or len(self.banned_words) > _MOST_BANNED_FROM_A_SHORTLIST
+
+    def cap(self, spec: ModelSpec, source: int, prefix: int) -> int:
+        """The most output tokens, for a source and a prefix of so many."""
+        usual = spec.length_cap.for_source(source) + max(prefix, self.min_length)
+        return self.max_length or min(usual, MAX_OUTPUT_TOKENS)
 
     def score(self, summed_log_probs: float, length: int) -> float:
         return float(summed_log_probs / length**self.length_exponent)

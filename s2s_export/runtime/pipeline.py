@@ -7,7 +7,8 @@ from s2s_export.runtime.backend import Backend, Model
 from s2s_export.runtime.checks import check_options
 from s2s_export.runtime.finishing import apply_glossary, finish
 from s2s_export.runtime.hypotheses import Hypothesis
-from s2s_export.runtime.options import DEFAULT_OPTIONS, MAX_OUTPUT_TOKENS, DecodeOptions
+from s2s_export.runtime.memory import Footprint
+from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.reading import Read, read_sources, read_targets
 from s2s_export.runtime.scoring import force
 from s2s_export.runtime.search import search, search_greedily
@@ -34,6 +35,7 @@ class Pipeline:
         if self.exact and options.needs_whole_vocabulary:
             return self.exact().translate(lines, options, first_number)
         inner, read, prefixes = self._read(lines, options, first_number)
+        read.refuse_too_large(self.footprint(options))
         decoded = self._decode(
             read.ids,
             inner,
@@ -43,10 +45,11 @@ class Pipeline:
         read.mark_unsolved(decoded)
         written = list(map(ranked, decoded))
         if options.glossary:
-            written = apply_glossary(self.model, read.sentences, written, prefixes, inner, self.score)
-        if options.glossary and not (options.attention or options.alignments):
-            # The glossary's attention goes now, or a paragraph's would be joined into one large matrix.
-            written = [finish(self.model, "", each, options) for each in written]
+            returns_attention = options.attention or options.alignments
+            rescoring = inner.changed({"attention": returns_attention})
+            written = apply_glossary(self.model, read.sentences, written, prefixes, rescoring, self.score)
+            if not returns_attention:  # it goes now, or a paragraph's would be joined into one large matrix
+                written = [finish(self.model, "", each, options) for each in written]
         return [
             Translation("", error=read.faults[index])
             if index in read.faults
@@ -60,6 +63,7 @@ class Pipeline:
             yield from self.exact().stream_tokens(line, options, number)
             return
         inner, read, prefixes = self._read([line], options, number)
+        read.refuse_too_large(self.footprint(options))
         done: list[Translation] = []
         for index, (sentence, source) in enumerate(zip(read.sentences, read.ids, strict=True)):
             request, searching, found = Request(source, prefixes.get(index, ())), self._searching(inner), []
@@ -79,13 +83,14 @@ class Pipeline:
         whole = options.changed({"beam_size": 1, "n_best": 1, "split_sentences": False})
         inner, read, _ = self._read(sources, whole, first_number)
         wanted = read_targets(self.model, targets, inner, first_number)
-        faults = wanted.faults | read.faults
+        faults, longest = wanted.faults | read.faults, max(map(len, wanted.ids), default=0)
         found = self.workers.run(
             lambda batch: force(
                 self.backend, [read.ids[i] for i in batch], [wanted.ids[i] for i in batch], inner
             ),
             [0 if line in faults else len(ids) for line, ids in enumerate(read.ids)],
             inner,
+            self.footprint(inner.changed({"min_length": 0, "max_length": longest})).of_search,
         )
         return [
             Translation("", error=faults[line])
@@ -123,7 +128,8 @@ class Pipeline:
             found = search(self._steered(batch, options), [sources[line] for line in lines], caps, searching)
             return [[convert(line, each) for each in best] for line, best in zip(lines, found, strict=True)]
 
-        found = self.workers.run(work, [len(source) for source in sources for _ in range(draws)], searching)
+        lengths = [len(source) for source in sources for _ in range(draws)]
+        found = self.workers.run(work, lengths, searching, self.footprint(searching).of_search)
         if draws == 1:
             return [found.get(index, []) for index in range(len(sources))]
         drawn = (
@@ -153,7 +159,7 @@ class Pipeline:
         return Steered(self.backend, self.model, batch) if steers else self.backend
 
     def _cap(self, request: Request, options: DecodeOptions) -> int:
-        usual = self.model.spec.length_cap.for_source(len(request.source))
-        return options.max_length or min(
-            usual + max(len(request.prefix), options.min_length), MAX_OUTPUT_TOKENS
-        )
+        return options.cap(self.model.spec, len(request.source), len(request.prefix))
+
+    def footprint(self, options: DecodeOptions) -> Footprint:
+        return Footprint(self.model.spec, options, self.workers.logits or 0)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from s2s_export.errors import InputError
 from s2s_export.runtime.backend import Model
+from s2s_export.runtime.memory import LINE_LIMIT, Footprint
 from s2s_export.runtime.options import MAX_OUTPUT_TOKENS, MAX_SOURCE_TOKENS, DecodeOptions
 from s2s_export.text.lines import MAX_LINE_CHARACTERS
 from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS, split_sentences
@@ -20,6 +21,17 @@ class Read(NamedTuple):
     """By line index, the limit that it is past. Its sentences have no ids."""
     fault: Callable[[int, str], str]
     """From a line's index and a cause to the message, unless it raises that."""
+
+    def refuse_too_large(self, footprint: Footprint) -> None:
+        most_sentences = len(self.ids) - len(self.spans) + 1
+        if footprint.of_any_line(max(map(len, self.ids), default=0), most_sentences) <= LINE_LIMIT:
+            return  # as is usual, and quicker to tell than for each line
+        for line, span in enumerate(self.spans):
+            lengths = [len(ids) for ids in self.ids[span]]
+            if any(lengths) and (size := footprint.of_line(lengths)) > LINE_LIMIT:
+                cause = f"could take {size / 1e6:,.0f} MB, and the limit is {LINE_LIMIT / 1e6:.0f} MB"
+                self.faults[line] = self.fault(line, f"{cause}: lower beam_size, n_best or max_length")
+                self.ids[span] = [[] for _ in lengths]
 
     def mark_unsolved(self, decoded: Sequence[Sized]) -> None:
         """Controls can veto every way on."""

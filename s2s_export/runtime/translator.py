@@ -1,9 +1,8 @@
 """The public face of the runtime."""
 
 import os
-from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from pathlib import Path
 from threading import Lock
 from typing import Any, Self
@@ -14,9 +13,11 @@ from s2s_export.errors import InputError, OptionError, S2SError
 from s2s_export.runtime import forks
 from s2s_export.runtime.checks import check_options, check_streaming
 from s2s_export.runtime.engines import Engine, open_engine
+from s2s_export.runtime.memory import WINDOW_BUDGET
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.runtime.translation import Translation
+from s2s_export.text.lines import MAX_LINE_CHARACTERS
 
 _GREEDY = DecodeOptions(beam_size=1)
 _STREAM_WINDOW, _LINES_PER_WORKER = 2048, 1024  # enough lines to sort into even batches
@@ -103,7 +104,7 @@ class Translator:
         check_options(self.bundle, options)
         return (
             translation
-            for number, window in self.windows(_listed(lines, "lines"))
+            for number, window in self.windows(_listed(lines, "lines"), options, _characters)
             for translation in self.pipeline.translate(window, options, number)
         )
 
@@ -130,15 +131,23 @@ class Translator:
             raise InputError(f"the sides differ in length: {len(sources)} sources, {len(targets)} targets")
         return self.pipeline.score(sources, targets, options)
 
-    def windows[T](self, lines: Iterator[T]) -> Iterator[tuple[int, list[T]]]:
-        """Runs of lines that keep all workers busy, each with the number of its first line."""
-        number = 1
-        while window := list(islice(lines, _STREAM_WINDOW)):
+    def windows[T](
+        self, lines: Iterator[T], options: DecodeOptions, characters: Callable[[T], int]
+    ) -> Iterator[tuple[int, list[T]]]:
+        """Runs of lines, each with the number of its first: enough for all workers, if their results fit."""
+        size_of, number = cache(self.pipeline.footprint(options).of_text), 1
+        window: list[T] = []
+        most, room = _STREAM_WINDOW, WINDOW_BUDGET
+        for line in lines:
+            window.append(line)
+            room -= size_of(min(characters(line), MAX_LINE_CHARACTERS))
             if len(window) == _STREAM_WINDOW:
-                wanted = _LINES_PER_WORKER * self.pipeline.workers.count(len(window))
-                window += islice(lines, max(0, wanted - len(window)))
+                most = max(most, _LINES_PER_WORKER * self.pipeline.workers.count(len(window)))
+            if len(window) == most or room <= 0:
+                yield number, window
+                number, window, room = number + len(window), [], WINDOW_BUDGET
+        if window:
             yield number, window
-            number += len(window)
 
 
 def _listed(lines: Iterable[str], name: str) -> Iterator[str]:
@@ -147,3 +156,7 @@ def _listed(lines: Iterable[str], name: str) -> Iterator[str]:
             f"{name} must be a list of strings, not {type(lines).__name__}; translate takes one string"
         )
     return iter(lines)
+
+
+def _characters(line: object) -> int:
+    return len(line) if isinstance(line, str) else 0  # anything else is refused later, by its number

@@ -9,6 +9,7 @@ from typing import Any
 from s2s_export.errors import OutOfMemoryError
 from s2s_export.runtime.batching import BatchLimits, cpu_limits, plan_batches
 from s2s_export.runtime.devices import usable_cores
+from s2s_export.runtime.memory import SEARCH_BUDGET
 from s2s_export.runtime.options import DecodeOptions
 
 type Work[T] = Callable[[list[int]], list[T]]
@@ -29,12 +30,17 @@ class Workers:
     def count(self, lines: int) -> int:
         return 1 if lines <= 1 else self.threads or usable_cores()
 
-    def run[T](self, work: Work[T], lengths: Sequence[int], options: DecodeOptions) -> dict[int, T]:
-        """Each result by its line's index. A line of length 0 has none."""
+    def run[T](
+        self, work: Work[T], lengths: Sequence[int], options: DecodeOptions, footprint: Callable[[int], int]
+    ) -> dict[int, T]:
+        """Each result by its line's index. A line of length 0 has none. `footprint`: bytes by length."""
         if len(lengths) == 1 and lengths[0]:  # planning would show in a single line's time
             return dict(enumerate(self._halving(work, [0])))
-        count = self.count(len(lengths))
-        batches = plan_batches(lengths, options, count, self.limits or cpu_limits(count, self.logits))
+        count = min(self.count(len(lengths)), max(1, SEARCH_BUDGET // footprint(max(lengths, default=0))))
+        limits = self.limits or cpu_limits(count, self.logits)
+        batches = plan_batches(
+            lengths, options, count, limits, lambda it: SEARCH_BUDGET // count // footprint(it)
+        )
         if count == 1 or len(batches) <= 1:
             found = [self._halving(work, batch) for batch in batches]
         else:

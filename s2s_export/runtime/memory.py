@@ -1,0 +1,78 @@
+"""How much memory a request may take at worst, so that work is divided or refused before it starts.
+
+The sizes are in bytes, measured on the shipped model and rounded up. docs/files.md states the limit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from s2s_export.bundle.spec import ModelSpec
+from s2s_export.runtime.options import MAX_OUTPUT_TOKENS, MAX_SOURCE_TOKENS, DecodeOptions
+
+LINE_LIMIT = 300_000_000
+"""For one line's search and its results together."""
+SEARCH_BUDGET = 250_000_000
+"""For all batches that run at once."""
+WINDOW_BUDGET = 150_000_000
+"""For the results of all lines that are read ahead."""
+
+_CANDIDATE = 24  # its id and log-probability, and their copies once the steps are joined
+_ROW_WEIGHT = 8  # an attention weight, likewise
+_ROW, _LOGIT = 32_000, 16  # a step's activations
+_SOURCE_TOKEN = 16_000  # the encoder's activations and outputs
+_RESULT, _RESULT_TOKEN, _RESULT_WEIGHT = 1_000, 200, 64  # as Python objects, and again as JSON
+_CHARACTERS_PER_TOKEN = 2  # few texts have fewer, and the budget has room for those
+
+
+@dataclass(frozen=True)
+class Footprint:
+    spec: ModelSpec
+    options: DecodeOptions
+    logits: int = 0
+    """How many a step makes for each row, if that is the whole vocabulary."""
+
+    def of_search(self, source: int) -> int:
+        """Of one sentence with `source` tokens. The search keeps each step's candidates until it ends."""
+        beam = 1 if self.options.samples else self.options.beam_size
+        weights = source * (self._keeps_attention or self.spec.copies_unknown)
+        history = self._cap(source) * (beam * _CANDIDATE + weights * _ROW_WEIGHT)
+        return beam * (history + _ROW + self.logits * _LOGIT) + source * _SOURCE_TOKEN
+
+    def of_results(self, sentences: Sequence[int]) -> int:
+        """Of one line, whose sentences have so many tokens. Its attention is one matrix over them all."""
+        joined = sum(sentences) if self._returns_attention else 0
+        return sum(self._of_result(source, joined or source) for source in sentences)
+
+    def of_line(self, sentences: Sequence[int]) -> int:
+        return self.of_search(max(sentences)) + self.of_results(sentences)
+
+    def of_any_line(self, longest: int, sentences: int) -> int:
+        """At least `of_line`, for up to so many sentences of up to `longest` tokens."""
+        return self.of_search(longest) + sentences * self._of_result(longest, MAX_SOURCE_TOKENS)
+
+    def of_text(self, characters: int) -> int:
+        """A guess at `of_results`, before the text has been split and tokenized."""
+        sentences, rest = divmod(characters // _CHARACTERS_PER_TOKEN, MAX_SOURCE_TOKENS)
+        return self.of_results([MAX_SOURCE_TOKENS] * sentences + [rest + 1])
+
+    @property
+    def _returns_attention(self) -> bool:
+        return self.options.attention or self.options.alignments
+
+    @property
+    def _keeps_attention(self) -> bool:
+        return self._returns_attention or bool(self.options.glossary)
+
+    @cached_property
+    def _longest_term(self) -> int:
+        return max(map(len, dict(self.options.glossary).values()), default=0)
+
+    def _of_result(self, source: int, attended: int) -> int:
+        row, inserted = attended * _RESULT_WEIGHT, min(source * self._longest_term, MAX_OUTPUT_TOKENS)
+        written = self._cap(source) * (_RESULT_TOKEN + row * self._keeps_attention)
+        from_glossary = inserted * (_RESULT_TOKEN + row * self._returns_attention)
+        return self.options.n_best * (_RESULT + written + from_glossary)
+
+    def _cap(self, source: int) -> int:
+        return self.options.cap(self.spec, source, len(self.options.prefix))  # no more tokens than characters
