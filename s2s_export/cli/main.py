@@ -83,8 +83,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are cleared away
     try:
         status = run()
-    except SystemExit:  # click's answer to a closed pipe
-        status = 1
+    except SystemExit as request:  # as click answers a closed pipe
+        status = int(bool(request.code))
     if status:
         # A plain exit would wait for batches still being decoded, and try a failed write again.
         with suppress(OSError):

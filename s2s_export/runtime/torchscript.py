@@ -41,6 +41,7 @@ def compile_to_archive(module: torch.nn.Module) -> bytes:
     """Scripted, not traced: a trace would fix the device and the number of candidates."""
     with _guarded("write"):
         archive: bytes = _find("save")(_find("script")(module))
+    load(archive, torch.device("cpu"))  # an archive that this torch cannot load could not be checked
     return archive
 
 
