@@ -67,6 +67,10 @@ PO = 'msgid ""\nmsgstr "Language: en\\n"\n' + "".join(
     for pair in PAIRS
 )
 UNFINISHED_UNIT = '<trans-unit><source>Neu</source><target state="new">Neu</target></trans-unit>'
+UNFINISHED_SEGMENTS = "".join(
+    f"<unit {unit}><segment {segment}><source>Neu</source><target>Neu</target></segment></unit>"
+    for unit, segment in [('translate="no"', ""), ("", 'state="initial"')]
+)
 FILES = {
     **{f"a.csv.{name}": codec.compress(sheet(PAIRS).encode()) for name, codec in CODECS.items()},
     "a.zip": zipped({"data/": "", "data/a.csv": sheet(PAIRS), "__MACOSX/data/._a.csv": "x"}),
@@ -84,7 +88,7 @@ FILES = {
     "one.xlf": xliff(
         "<trans-unit>{}<alt-trans><target>No</target></alt-trans></trans-unit>", 1.2, UNFINISHED_UNIT
     ),
-    "two.xliff": xliff("<unit><segment>{}</segment></unit>", 2.0),
+    "two.xliff": xliff("<unit><segment>{}</segment></unit>", 2.0, UNFINISHED_SEGMENTS),
     "a.po": PO + '\n#, fuzzy\nmsgid "Neu"\nmsgstr "Guessed"\n\n#~ msgid "Alt"\n#~ msgstr "Old"\n',
     "windows.po": PO.replace("\n", "\r\n").encode("utf-8-sig"),
 }
@@ -111,6 +115,9 @@ def test_a_file_that_was_cut_is_refused(tmp_path, name):
         ("a.xlsx", workbook(PAIRS, PAIRS), "has the sheets"),
         ("a.xlsx", workbook([*PAIRS, ["Halb.", datetime.date(2020, 1, 2)]]), "line 5: .* date"),
         ("a.tmx", tmx([{"de": "Ja", "en": "Yes", "fr": "Oui"}]), "which of 'de', 'en', 'fr'"),
+        ("a.tmx", tmx([{"de": "Ja", "en": "Yes"}], source="*all*"), "which of 'de', 'en'"),
+        ("a.tmx", tmx([{"de": "Ja", "zh-Hans": "对"}, {"de": "Ja", "zh-Hant": "對"}]), "which of"),
+        ("a.parquet", parquet(a=pa.array([b"\xff"]).view(pa.string()), b=["b"]), "not a valid Parquet"),
         ("a.tmx", "<html></html>", "root element is html"),
         (
             "a.tmx",
@@ -130,6 +137,8 @@ def test_columns_choose_a_translation_memory_s_languages_and_its_markup_is_left_
     bold = 'Ein <bpt i="1">&lt;b&gt;</bpt>Hund<ept i="1">&lt;/b&gt;</ept> <hi>rennt</hi>.'
     content = tmx([{"de": bold, "en": "A dog runs.", "fr-FR": "Un chien court."}, {"de": "Ja", "en": "Yes"}])
     assert read(tmp_path, "a.tmx", content, columns=("fr", "de")) == [("Un chien court.", "Ein Hund rennt.")]
+    content = tmx([{"de": "Ja", "zh-Hans": "对"}, {"de": "Ja", "zh-Hant": "對"}])
+    assert read(tmp_path, "a.tmx", content, columns=("de", "zh-Hant")) == [("Ja", "對")]
     content = tmx([{"en-GB": "colour", "en-US": "color"}], source="en-US")
     assert read(tmp_path, "a.tmx", content) == [("color", "colour")]
 

@@ -67,6 +67,8 @@ def test_careless_or_quoted_sentences_are_split_too(sentences):
     [
         ["Heute ist der 5. ", "Eine Frau liest."],
         ["Heute ist der 5. Mai."],
+        ["Bitte lesen Sie Art. IV des Vertrags."],
+        ["Inkl. Frühstück kostet es viel."],
         ["Ein Zimmer inkl. Frühstück und zzgl. Steuern kostet max. 50 Euro."],
         ["Ein Zimmer inkl. einem Bett kostet viel."],
         ["Ein Mann kauft Äpfel bzw. Birnen und evtl. auch eine Melone."],
@@ -83,6 +85,24 @@ def test_careless_or_quoted_sentences_are_split_too(sentences):
 )
 def test_sentences_end_where_a_reader_would_say(sentences, language):
     assert split_sentences("".join(sentences), language, str) == sentences
+
+
+@pytest.mark.parametrize(
+    ("language", "first", "second"),
+    [
+        ("de", "Ein Mann fährt einen Lkw. ", "Kinder spielen im Park."),
+        ("de", "Das ist Franz. ", "Peter ist sein Bruder."),
+        ("de", "Das ist Max. ", "Peter ist sein Bruder."),
+        ("en", "Never mind. ", "Let us go home."),
+        ("en", "Turn it up to the max. ", "Now we go home."),
+        ("en", "Hmm. ", "Let me think about it."),
+        ("fr", "Il est tel. ", "Elle le sait."),
+        ("nl", "Ik tel. ", "Jij slaapt."),
+    ],
+)
+def test_a_word_that_looks_like_an_abbreviation_ends_its_sentence(language, first, second):
+    for code in (language, ""):
+        assert split_sentences(first + second, code, str) == [first, second]
 
 
 def test_a_language_s_own_rules_hold_under_any_of_its_codes():

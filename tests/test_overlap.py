@@ -21,6 +21,14 @@ def test_validation_and_test_lines_are_kept_out_of_training_however_they_are_typ
     assert "5 of 5 test lines" in caplog.text
 
 
+def test_lines_are_compared_as_a_turkish_model_reads_them(s2s, tmp_path, caplog):
+    command = [*tiny_training(tmp_path), "--set", "source.lowercase=true", "--set", "source.language=tr"]
+    write_pairs(tmp_path / "pairs.tsv", [*PAIRS, ("Irmak", "1")])
+    valid = write_pairs(tmp_path / "valid.tsv", [("ırmak", "1")])
+    assert s2s(*command, "--valid-pairs", valid, "--out", tmp_path / "run")[0] == 0
+    assert "1 of 1 validation lines are also training lines" in caplog.text
+
+
 def test_the_training_file_cannot_be_the_validation_file(refused, tmp_path):
     command = [*tiny_training(tmp_path), "--out", tmp_path / "run", "--valid-pairs", tmp_path / "pairs.tsv"]
     assert "every training source is also a validation source" in refused(*command)

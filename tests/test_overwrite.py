@@ -42,13 +42,14 @@ def test_a_bundle_s_folder_keeps_its_owner_s_files(export, numbers, tmp_path, ag
     add(bundle, OWN_FILES)
     export(bundle)
     assert_kept(bundle, OWN_FILES)
-    assert not [*bundle.glob("*.onnx"), *bundle.glob("*.old")]
+    assert not list(bundle.glob("*.onnx"))
+    assert [path.name for path in bundle.glob("*.old")] == ["README.md.old"] * (age == "stored")
 
 
 @pytest.mark.parametrize("age", ["new", "stored"])
 def test_an_edited_card_is_kept_beside_the_new_one(export, numbers, tmp_path, caplog, age):
     bundle = shutil.copytree((numbers if age == "new" else STORED) / "bundle", tmp_path / "bundle")
-    edited = (bundle / "README.md").read_text() + "\nAsk us before you ship it.\n"
+    edited = (bundle / "README.md").read_text() + "\n## License\n\n    Ask us.\n"
     add(bundle, {"README.md": edited, "README.md.old": "older"})
     export(bundle)
     assert_kept(bundle, {"README.md.old.old": edited, "README.md.old": "older"})

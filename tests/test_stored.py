@@ -145,6 +145,15 @@ def test_a_run_with_damaged_weights_is_refused(s2s, refused, numbers, shipped_ru
     )
 
 
+@versions
+def test_a_stored_run_exports_unless_its_weights_are_damaged(s2s, refused, stored, tmp_path):
+    run, format_ = shutil.copytree(stored / "run", tmp_path / "run"), ["--format", "torchscript"]
+    assert s2s("export", run, "--out", tmp_path / "whole", *format_)[0] == 0
+    content = (run / "weights.safetensors").read_bytes()
+    (run / "weights.safetensors").write_bytes(content[:-2000] + bytes(1000) + content[-1000:])
+    assert "weights.safetensors is broken" in refused("export", run, "--out", tmp_path / "damaged", *format_)
+
+
 @SEEDED
 @given(st.integers(0, 10**6), st.integers(0, 7))
 def test_any_flipped_bit_of_a_tensor_file_is_refused_or_means_the_same(tmp_path_factory, place, bit):

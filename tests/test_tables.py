@@ -84,7 +84,7 @@ def test_each_form_gives_the_clean_pairs(tmp_path, name):
         (
             "a.tsv",
             tabbed([f"s-00{number}", *pair] for number, pair in enumerate(PAIRS)),
-            "line 1: has 3 columns.*--columns 2,3",
+            "line 1: has 3 columns.*--columns .*2,3",
             {"columns": ("2", "3")},
         ),
         ("a.txt", sheet(PAIRS), "line 1: no tab.*--delimiter", {"delimiter": ","}),
@@ -118,7 +118,12 @@ def test_what_is_ambiguous_is_named_and_an_option_settles_it(tmp_path, name, con
         ("a.csv", "Korpus,Stand 2024\ntarget,source\nYes.,Ja.\n", "line 2: this looks like a header"),
         ("a.tsv", "Ja.\tYes.\rNein.\tNo.\n", "CR alone"),
         ("a.tsv", "Haus\tHäuser\tN;NOM;PL\nHaus\tHauses\tN;GEN;SG\n", "line 1: has 3 columns.*--columns"),
-        ("a.tsv", "Ja.\tYes.\nNein.\tNo.\nNa\tgut.\tFine.\n", "line 3: has 3 columns"),
+        ("a.tsv", "Ja.\tYes.\nNein.\tNo.\nNa\tgut.\tFine.\n", "line 3: has more columns than most"),
+        (
+            "a.csv",
+            'source,target,note\nJa.,"Yes.\nNa.,So.\nZoll.,5"\na.,b.,c\nd.,e.,f\n',
+            "line 2: a quotation mark",
+        ),
         ("a.jsonl", '["Haus", "Häuser", "N;NOM;PL"]\n', "line 1: has 3 columns.*--columns"),
         ("a.csv", 'Ja.,Yes.\n"Nein.,No.\nGut.,Fine.\nZoll",Inch.\nNie.,Never.\n', "line 2: .* up to 4"),
         ("a.csv", 'Ja.,Yes.\nNein.,"No.\n\nEr misst 5 Zoll.,It is 5"\n', "line 2: a quotation mark joins"),
@@ -185,6 +190,9 @@ def test_named_columns_that_are_left_out_are_reported(tmp_path, caplog):
 def test_a_glossary_s_columns_are_two_or_named(tmp_path):
     (path := tmp_path / "terms.csv").write_text("t-1,Hund,hound\n")
     with pytest.raises(InputError, match="name them source and target"):
+        PairReader().glossary(path)
+    path.write_text("de,en,note\nHund,hound,rare\n")
+    with pytest.raises(InputError, match="Keep two columns"):
         PairReader().glossary(path)
     path.write_text("id,source,target\nt-1,Hund,hound\n")
     assert PairReader().glossary(path) == [("Hund", "hound")]

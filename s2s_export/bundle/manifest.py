@@ -1,6 +1,5 @@
 """A bundle's manifest, and the names of its files. docs/bundle.md is the reference."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -16,8 +15,6 @@ WEIGHTS = "weights.safetensors"
 INT8_WEIGHTS = "weights.int8.safetensors"
 SHORTLIST = "shortlist.npz"
 CARD = "README.md"
-_CARD_LAYOUT = re.compile(rb"# Model card\s+A model for s2s-export.*(?:\s+## .*\s+\n    .*)+\s*")
-"""Tells our own card where a manifest has no checksum of it."""
 ONNX_GRAPHS = ("encoder.onnx", "decoder.onnx")
 CPU_GRAPHS = ("encoder.cpu.onnx", "decoder.cpu.onnx")
 GREEDY_STEP = "decoder.greedy.onnx"
@@ -81,11 +78,9 @@ class Manifest(Struct, frozen=True):
 
 
 def _unedited_card(folder: Path) -> list[Path]:
-    if not (path := folder / CARD).is_file():
-        return []
-    content, recorded = path.read_bytes(), BUNDLE_FORMAT.stored_fields(folder).get("card")
-    unedited = recorded == to_builtins(Checksum.of(content)) if recorded else _CARD_LAYOUT.fullmatch(content)
-    return [path] if unedited else []
+    """A card without a recorded checksum may have been edited too."""
+    path, recorded = folder / CARD, BUNDLE_FORMAT.stored_fields(folder).get("card")
+    return [path] if path.is_file() and recorded == to_builtins(Checksum.of(path.read_bytes())) else []
 
 
 BUNDLE_FORMAT: FolderFormat[Manifest] = FolderFormat("bundle", "manifest.json", 1, Manifest, _unedited_card)

@@ -22,6 +22,7 @@ from s2s_export.bundle.manifest import (
 from s2s_export.bundle.stored import Checksum, checksums_of
 from s2s_export.errors import TorchScriptError
 from s2s_export.export.cpu_form import cpu_graphs
+from s2s_export.export.damage import undamaged_model
 from s2s_export.export.int8_form import write_int8_form
 from s2s_export.export.onnx_files import write_graphs
 from s2s_export.export.onnx_graphs import Graphs, trace_graphs
@@ -40,7 +41,7 @@ log = logging.getLogger(__name__)
 def export_bundle(run: Run, folder: Path, asked: Sequence[Format] = (), overwrite: bool = False) -> None:
     """In the formats that are `asked` for, or else in all that the installed torch can write."""
     BUNDLE_FORMAT.check_free(folder, overwrite, keeping=run.folder)
-    model = run.best_model()
+    model = undamaged_model(run)
     modules = EncoderGraph(model).eval(), StepGraph(model, run.spec.banned_ids).eval()
     log.info(
         "Exporting %s%s.", run.folder, "" if run.record.finished else ", whose training has not finished"

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from s2s_export.errors import OptionError, ParityError
+from s2s_export.export.damage import undamaged_model
 from s2s_export.export.onnx_files import self_contained
 from s2s_export.export.onnx_graphs import trace_graphs
 from s2s_export.export.parity import TOLERANCE, sample_sources
@@ -28,7 +29,7 @@ def export_single_file(run: Run, path: Path, options: DecodeOptions, overwrite: 
         raise OptionError(f"with --single-file, --out names a file that ends in .onnx, unlike {path}")
     if path.exists() and not overwrite:
         raise OptionError(f"{path} exists: name another file, or pass --overwrite")
-    model, options = run.best_model(), options.for_model(run.spec)
+    model, options = undamaged_model(run), options.for_model(run.spec)
     traced = trace_graphs(EncoderGraph(model).eval(), StepGraph(model, run.spec.banned_ids).eval())
     graphs = traced.projected(head_offset=model.config.decoder_size).reordering_late()
     whole = whole_search(graphs, token_counts(run).allowed, run.spec.length_cap, options)

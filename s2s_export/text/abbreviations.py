@@ -5,19 +5,22 @@ from functools import lru_cache
 
 from sentencex import segment
 
-_MISSED = frozenset(
-    "abb abs abt abzgl allg anm approx aufl betr ebd ehem eigtl einschl engl entspr excl exkl franz geb gest "  # noqa: SIM905
-    "incl inkl insb insg max mind österr tägl tel urspr verh".split()
+_GERMAN = frozenset(
+    "Abb Abs Abt Anm Aufl Bd Bhf Hrsg Jh abzgl allg betr bspw ebd ehem eigtl einschl engl entspr exkl franz "  # noqa: SIM905
+    "geb ggfs inkl insb insg mtl österr tägl urspr verh zzgl".split()
 )
-"""Abbreviations that sentencex lacks, and that are not also words."""
-_WITHOUT_A_VOWEL = re.compile("(?i:[b-df-hj-np-tv-xz])[b-df-hj-np-tv-xz]+")  # such as bzw or zzgl
+_ENGLISH = frozenset(["approx", "excl", "incl"])
+_MISSED = {"de": _GERMAN | {"Tel", "gest", "max", "mind"}, "en": _ENGLISH, "": _GERMAN | _ENGLISH}
+"""By language, abbreviations that sentencex lacks. None may also be a word: joined sentences lose text."""
+_WITHOUT_A_VOWEL = re.compile("[b-df-hj-np-tv-xz]{3,}")
+_ROMAN_NUMERAL = re.compile("[IVX]{2,}")
 _PLAIN_WORDS = frozenset(["mich", "mag", "Bart", "Art", "me", "OK", "ill", "no", "art", "May", "may", "miss"])
 """sentencex takes these for abbreviations, such as that of Michigan. Before a capital they rarely are."""
 _LIST_ENDS = frozenset(["usw", "etc"])
 _SENTENCE_STARTS = frozenset(
     "Der Die Das Den Dem Ein Eine Einer Einen Einem Ich Du Er Sie Es Wir Ihr Man Mein Meine Sein Seine Dies "  # noqa: SIM905
     "Diese Dieser Dieses Wer Was Wo Wie Wann Warum Da Dann Dort Hier Heute Aber Und Doch Im In Am An Auf Mit "
-    "Ist Sind Hat Hast Zwei Drei The He She It We They You This That There What".split()
+    "Ist Sind Hat Hast Zwei Drei The A I Then He She It We They You This That There What".split()
 )
 """Words that have a capital only at the start of a sentence."""
 _BEFORE_A_GERMAN_ORDINAL = re.compile(
@@ -32,20 +35,23 @@ def ends_sentence(before: str, word: str, after: str, language: str) -> bool | N
     if word.isdecimal():
         ordinal = german and len(word) <= 3 and _BEFORE_A_GERMAN_ORDINAL.fullmatch(before)
         return after in _SENTENCE_STARTS if ordinal else None
-    if word in _PLAIN_WORDS and after[0].isupper() and language in ("de", "en", ""):
+    before_a_capital = after[0].isupper() and not _ROMAN_NUMERAL.fullmatch(after)
+    if word in _PLAIN_WORDS and before_a_capital and language in _MISSED:
         return True
     if word in _LIST_ENDS:
         return after in _SENTENCE_STARTS
     if is_listed(word, language):
         return None
     # With no language, German's list counts too, and before a small letter other languages' too.
-    others = () if language else _COMMON_LANGUAGES[: 1 if after[0].isupper() else None]
+    others = () if language else _COMMON_LANGUAGES[: 1 if before_a_capital else None]
     if any(is_listed(word, other) for other in others):
         return False
-    # Czech and its neighbours have words without a vowel, and after a number one is a unit.
-    vowelless = (german or language == "en") and _WITHOUT_A_VOWEL.fullmatch(word) and not before.isdecimal()
-    if vowelless or (word.lower() in _MISSED and word != "Max"):
+    if not _MISSED.get(language, frozenset()).isdisjoint([word, word if before else word.lower()]):
         return after in _SENTENCE_STARTS
+    if not language and word in _MISSED["de"] and after[0].isdecimal():  # as in "max. 50"
+        return False
+    if language in _MISSED and not before_a_capital and _WITHOUT_A_VOWEL.fullmatch(word):
+        return False
     return None
 
 

@@ -18,7 +18,7 @@ from s2s_export.text.tables.workbooks import refuse_dates, workbook_rows
 JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOK, _XLIFF = (".xlsx", ".xlsm", ".xls", ".ods"), (".xlf", ".xliff")
 _LOCALIZATION = (".tmx", ".po", *_XLIFF)
-NOT_PLAIN_TEXT = (".parquet", *_WORKBOOK, *_LOCALIZATION)
+NOT_PLAIN_TEXT = (".parquet", ".tar", *_WORKBOOK, *_LOCALIZATION)
 
 
 def read_pairs(path: Path, encoding: str, layout: Layout) -> list[tuple[str, str]]:

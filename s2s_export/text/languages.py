@@ -6,8 +6,8 @@ from functools import cache
 from typing import Literal
 
 HAN, KANA, HANGUL = "\u3400-\u9fff", "\u3040-\u30ff", "\uac00-\ud7af"
-SOUTHEAST_ASIAN = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer
-UNSPACED = HAN + KANA + SOUTHEAST_ASIAN
+OTHER_UNSPACED = "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese and Khmer
+UNSPACED = HAN + KANA + OTHER_UNSPACED
 """Scripts without spaces between words, for a regular expression's character class."""
 
 CaseRules = Literal["", "general", "turkic"]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from s2s_export.errors import needs_extra
-from s2s_export.text.languages import HAN, HANGUL, KANA, SOUTHEAST_ASIAN
+from s2s_export.text.languages import HAN, HANGUL, KANA, OTHER_UNSPACED
 from s2s_export.text.tokenizers import TokenizerConfig
 
 with needs_extra("eval"):
@@ -26,7 +26,7 @@ def _bleu_tokenizer(targets: Sequence[str]) -> str:
     sample = "".join("".join(targets).split())
     han, kana, hangul, others = (
         len(re.findall(f"[{script}]", sample)) / max(1, len(sample))
-        for script in (HAN, KANA, HANGUL, SOUTHEAST_ASIAN)
+        for script in (HAN, KANA, HANGUL, OTHER_UNSPACED)
     )
     share, name = max(
         (han + kana, "ja-mecab" if kana > han / 10 else "zh"), (hangul, "ko-mecab"), (others, "char")

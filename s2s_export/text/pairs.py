@@ -8,7 +8,7 @@ from pathlib import Path
 from s2s_export.errors import InputError, OptionError
 from s2s_export.text.formats import read_pairs, read_texts
 from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS
-from s2s_export.text.tables.columns import Columns, Layout
+from s2s_export.text.tables.columns import ADVICE, Columns, Layout
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,15 @@ class PairReader:
         return read_pairs(path, self.encoding, Layout(self.columns, self.delimiter))
 
     def glossary(self, path: Path) -> list[Pair]:
-        return read_pairs(path, self.encoding, Layout(is_glossary=True))
+        try:
+            return read_pairs(path, self.encoding, Layout(is_glossary=True))
+        except InputError as error:
+            cause, names_the_option, _ = str(error).partition(ADVICE)
+            if not names_the_option:
+                raise
+            raise InputError(
+                f"{cause}Keep two columns, or name them source and target in a header"
+            ) from error
 
 
 def usable_pairs(pairs: list[Pair], part: str) -> list[Pair]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from s2s_export.bundle.spec import Provenance
 from s2s_export.errors import InputError
-from s2s_export.model.run import Run
+from s2s_export.model.run import MOST_VALIDATION_LINES, Run
 from s2s_export.runtime.backend import Ids
 from s2s_export.text.pairs import Pair, usable_pairs
 from s2s_export.text.tokenizers import TokenizerConfig
@@ -92,9 +92,9 @@ def _hold_out(keys: Ids, parent: Run | None) -> list[int]:
         # Its own validation lines stay held out, with only the usual share of the new lines.
         earlier = set(source_hashes(parent.validation(), parent.spec.source).tolist())
         unseen = list(compress(distinct, ~seen))
-        if held := [key for key in unseen if key in earlier] + _sample(
-            [k for k in unseen if k not in earlier]
-        ):
+        # Together they fit into a run's validation sample, from which a resumed training takes them.
+        held = [key for key in unseen if key in earlier][: MOST_VALIDATION_LINES - _MOST_HELD_OUT]
+        if held := held + _sample([key for key in unseen if key not in earlier]):
             return held
     return _sample(distinct) or distinct[:1]
 

@@ -16,6 +16,7 @@ from s2s_export.model.run import LOCK, RUN_FORMAT, STATE, Run, with_checksums
 from s2s_export.model.seq2seq import Seq2Seq
 from s2s_export.runtime.options import DEFAULT_OPTIONS
 from s2s_export.text.pairs import group_references
+from s2s_export.text.tokenizers import fitted_config
 from s2s_training.cluster import Cluster
 from s2s_training.corpus import Corpus
 from s2s_training.learner import Learner
@@ -45,7 +46,8 @@ def train(
     splits = None
     if cluster.leads and not _resumes(folder, recipe, origin, overwrite):
         _check_replaceable(folder, overwrite, parent)
-        ready = corpus.ready(recipe.source, parent)
+        reading = recipe.source if parent else fitted_config(recipe.source, [it for it, _ in corpus.train])
+        ready = corpus.ready(reading, parent)
         with RUN_FORMAT.staged(folder) as staging:
             splits = start_run(staging, recipe, ready, _fingerprint(recipe, origin), parent)
             _check_replaceable(folder, overwrite, parent)  # another training may have taken it meanwhile
@@ -56,7 +58,7 @@ def train(
             log.info("%s already holds this training, finished.", folder)
             return
         if splits is None:
-            ready = corpus.ready(recipe.source, parent, begun=run)
+            ready = corpus.ready(run.spec.source, parent, begun=run)
             splits = Splits.encode(ready, run.source, run.target, config.max_length)
         model = _initial_model(run, config) if parent is None else _inherited_model(run, parent)
         trainer = Trainer(run, splits, Learner(model, config, cluster), cluster)

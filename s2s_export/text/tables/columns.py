@@ -13,6 +13,7 @@ log = logging.getLogger(__name__)
 Columns = tuple[str, str]
 """The source's and the target's: each a name, or a number from 1."""
 
+ADVICE = "Pass --columns"
 _SOURCE_NAMES = {"source", "src", "input", "original", "word", "spelling", "grapheme", "graphemes"}
 _TARGET_NAMES = {
     "target",
@@ -59,7 +60,7 @@ def choose_pairs(rows: list[Row], name: str, layout: Layout, spreadsheet: bool) 
     elif columns and top:
         places = find_columns(rows[top[0]].cells, name, columns)
     else:
-        places = _two_columns(rows, name, layout)
+        places = _two_columns(rows, name)
         if top and not layout.is_glossary:
             _refuse_a_possible_header(rows[top[0] :], name, spreadsheet)
 
@@ -81,7 +82,6 @@ def find_columns(
 ) -> tuple[int, int]:
     """With `in_order`, two columns whose names say nothing are the source and then the target."""
     names = [cell.strip().casefold() for cell in header]
-    listed = ", ".join(repr(cell.strip()[:40]) for cell in header if cell.strip())
     if columns is None:
         found = [
             [place for place, cell in enumerate(names) if cell in role]
@@ -96,28 +96,33 @@ def find_columns(
         filled = [place for place, cell in enumerate(names) if cell]
         if in_order and len(filled) == 2 and filled[1] not in found[0] and filled[0] not in found[1]:
             return filled[0], filled[1]
-        raise InputError(f"{name}: which of {listed} are the source and target? Pass --columns SOURCE,TARGET")
+        raise unclear_names(name, header)
 
     def place(column: str) -> int:
         if column.isdecimal():
             return int(column) - 1
         if (count := names.count(column.casefold())) != 1:
-            raise InputError(f"{name}: {count or 'no'} columns are named {column!r}, among {listed}")
+            raise InputError(f"{name}: {count or 'no'} columns are named {column!r}, among {_listed(header)}")
         return names.index(column.casefold())
 
     return place(columns[0]), place(columns[1])
 
 
-def unclear_columns(place: str, count: int, is_glossary: bool = False) -> InputError:
-    advice = (
-        "keep two, or name them source and target in a header"
-        if is_glossary
-        else "name the source's and the target's, as in --columns 1,2 or --columns 2,3"
+def unclear_names(place: str, names: Sequence[str]) -> InputError:
+    return InputError(f"{place}: which of {_listed(names)} are the source and target? {ADVICE} SOURCE,TARGET")
+
+
+def unclear_columns(place: str, count: int) -> InputError:
+    return InputError(
+        f"{place}: has {count} columns, and only two can be read. {ADVICE} 1,2 or 2,3, for example"
     )
-    return InputError(f"{place}: has {count} columns, and only two can be read; {advice}")
 
 
-def _two_columns(rows: list[Row], name: str, layout: Layout) -> tuple[int, int]:
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(repr(name.strip()[:40]) for name in names if name.strip())
+
+
+def _two_columns(rows: list[Row], name: str) -> tuple[int, int]:
     """With no header and no --columns, a further column may be an id, or features that the model needs."""
     filled: set[int] = set()
     for row in rows:
@@ -128,7 +133,12 @@ def _two_columns(rows: list[Row], name: str, layout: Layout) -> tuple[int, int]:
                 if cell.strip() and row.filled > 1 and not (place > 1 and _ATTRIBUTION.fullmatch(cell))
             }
         if len(filled) > 2:
-            raise unclear_columns(f"{name}, line {row.number}", max(filled) + 1, layout.is_glossary)
+            if 2 * sum(other.filled > 2 for other in rows) < sum(other.filled > 1 for other in rows):
+                raise InputError(
+                    f"{name}, line {row.number}: has more columns than most lines; if a text holds a tab, "
+                    f"make it a space. Or are they notes? {ADVICE} 1,2"
+                )
+            raise unclear_columns(f"{name}, line {row.number}", max(filled) + 1)
     return (min(filled), max(filled)) if len(filled) == 2 else (0, 1)
 
 

@@ -87,8 +87,10 @@ def _refuse_merged_rows(lines: list[str], rows: list[Row], name: str, delimiter:
     separator = re.compile(mark if spaced else f"{mark}(?! )")
     whole_cell = re.compile(f"(?<![^{mark}]) *{_QUOTED.pattern}(?![^{mark}])")
     for start, end in long:
+        # Rows may leave out their last columns, and a text's middle line rarely holds a separator.
+        fewest = width - 1 if end - start == 2 else 1
         own = (whole_cell.sub("", line) for line in lines[start - 1 : end - 1] if line.strip())
-        if all(len(separator.findall(line)) >= width - 1 for line in own):
+        if all(len(separator.findall(line)) >= fewest for line in own):
             raise InputError(
                 f"{name}, line {start}: a quotation mark joins this line with those up to {end - 1}, "
                 "though each could be a row; remove the mark if it is stray, "

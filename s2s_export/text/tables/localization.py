@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 
 from s2s_export.errors import InputError, needs_extra
 from s2s_export.text.languages import language_code
-from s2s_export.text.tables.columns import Columns
-from s2s_export.text.tables.records import Record, record_pairs
+from s2s_export.text.tables.columns import Columns, unclear_names
+from s2s_export.text.tables.records import Record
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _MARKUP_CODES = ("bpt", "ept", "it", "ph", "ut")  # these hold the original document's markup, not its text
-_UNTRANSLATED = ("new", "needs-translation")
+_UNTRANSLATED = ("initial", "new", "needs-translation")
 
 
 def tmx_pairs(stream: BufferedIOBase, name: str, columns: Columns | None) -> list[tuple[str, str]]:
@@ -26,31 +26,43 @@ def tmx_pairs(stream: BufferedIOBase, name: str, columns: Columns | None) -> lis
         elif tag == "tu":
             variants = element.iterfind("{*}tuv")
             units.append(
-                {(it.get(_LANGUAGE) or it.get("lang", "")): _text(it.find("{*}seg")) for it in variants}
+                {it.get(_LANGUAGE, it.get("lang", "")).lower(): _text(it.find("{*}seg")) for it in variants}
             )
             element.clear()
-    # en-US and en-GB are one column, unless a unit has both.
-    by_region = any(len(set(map(language_code, unit))) < len(unit) for unit in units)
+    tags = list(dict.fromkeys(tag for unit in units for tag in unit))
+    own = [tag for tag in tags if _is_named(tag, source_language)]
+    source, target = columns or ("", "")
+    if not columns and len(tags) == 2 and len(own) == 1:
+        source, target = sorted(tags, key=lambda tag: tag not in own)
+    elif units and not (columns and all(any(_is_named(tag, it) for tag in tags) for it in columns)):
+        raise unclear_names(name, tags)
 
-    def column(tag: str) -> str:
-        return (tag if by_region else language_code(tag) or tag).casefold()
+    def text(unit: dict[str, str], wanted: str) -> str:
+        named = [
+            tag
+            for tag in unit
+            if _is_named(tag, wanted) and (tag == wanted.lower() or wanted.lower() not in tags)
+        ]
+        return unit[named[0]] if named else ""
 
-    found = dict.fromkeys(column(tag) for unit in units for tag in unit)
-    blank = dict.fromkeys(sorted(found, key=lambda it: it != column(source_language)), "")
-    records = (Record(name, blank | {column(tag): text for tag, text in unit.items()}) for unit in units)
-    return record_pairs(records, columns and (column(columns[0]), column(columns[1])), ordered=True)
+    return [(text(unit, source), text(unit, target)) for unit in units]
+
+
+def _is_named(tag: str, wanted: str) -> bool:
+    """`en` stands for all its regions and scripts, and `en-GB` for itself alone."""
+    return tag == wanted.lower() or (wanted.isalpha() and language_code(tag) == (language_code(wanted) or ""))
 
 
 def xliff_records(stream: BufferedIOBase, name: str) -> Iterator[Record]:
     """XLIFF 1 has a trans-unit for each pair, and XLIFF 2 a segment."""
     directions = set()
     for tag, element in _elements(stream, name, "xliff"):
-        if tag in ("trans-unit", "segment"):
-            source, target = element.find("{*}source"), element.find("{*}target")
-            unfinished = (
-                target is None or target.get("state") in _UNTRANSLATED or element.get("translate") == "no"
-            )
-            yield Record(name, {"source": _text(source), "target": "" if unfinished else _text(target)})
+        if tag in ("trans-unit", "unit"):
+            for segment in [element] if tag == "trans-unit" else element.iterfind("{*}segment"):
+                source, target = segment.find("{*}source"), segment.find("{*}target")
+                states = {it.get("state") for it in (segment, target) if it is not None}
+                unfinished = element.get("translate") == "no" or not states.isdisjoint(_UNTRANSLATED)
+                yield Record(name, {"source": _text(source), "target": "" if unfinished else _text(target)})
             element.clear()
         elif tag == "file" and element.get("target-language"):
             directions.add(

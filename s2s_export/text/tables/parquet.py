@@ -18,5 +18,5 @@ def parquet_records(stream: BufferedIOBase, name: str) -> Iterator[Record]:
         rows = chain.from_iterable(batch.to_pylist() for batch in file.iter_batches(columns=columns))
         for number, row in enumerate(rows, 1):
             yield Record(f"{name}, row {number}", row)
-    except pa.ArrowException as error:
-        raise InputError(f"{name}: not a Parquet file ({error})") from error
+    except (pa.ArrowException, UnicodeDecodeError) as error:
+        raise InputError(f"{name}: not a valid Parquet file ({error})") from error

@@ -19,6 +19,7 @@ __all__ = [
     "UNKNOWN",
     "Tokenizer",
     "TokenizerConfig",
+    "fitted_config",
     "load_tokenizer",
     "train_tokenizer",
 ]
@@ -33,12 +34,16 @@ _KINDS: dict[str, type[Tokenizer]] = {
 }
 
 
-def train_tokenizer(config: TokenizerConfig, lines: Sequence[str]) -> Tokenizer:
-    """Its config has the language's usual code, and case rules that suit the text."""
+def fitted_config(config: TokenizerConfig, lines: Sequence[str]) -> TokenizerConfig:
+    """With the language's usual code, and case rules that suit the text."""
     if (language := language_code(config.language)) is None:
         raise OptionError(f"language = {config.language!r} is not a language code, such as de or pt-BR")
     rules = config.case_rules or choose_case_rules(language, lines[:: 1 + len(lines) // _SAMPLED_LINES])
-    config, kind = msgspec.structs.replace(config, language=language, case_rules=rules), _KINDS[config.kind]
+    return msgspec.structs.replace(config, language=language, case_rules=rules)
+
+
+def train_tokenizer(config: TokenizerConfig, lines: Sequence[str]) -> Tokenizer:
+    config, kind = fitted_config(config, lines), _KINDS[config.kind]
     return kind(config, kind.learn(config, [config.clean(line) for line in lines]))
 
 
