@@ -33,9 +33,9 @@ def open_int8(bundle: Bundle, threads: int | None) -> Backend:
     names = {size: name for size, name in SEARCH_GRAPHS.items() if name in bundle.manifest.files}
     # Batches already have a core each, and lose time to a pool. Only int8 is small enough to open twice.
     apart = bool(names) and pool > 1
-    # Small buffers are quicker from malloc than from an arena that workers share. Large ones are not.
-    open_step = partial(open_session, threads=1 if apart else pool, arena=not shortlisted)
+    open_step = partial(open_session, threads=1 if apart else pool)
     get_greedy_step = _on_demand(bundle, INT8_GREEDY_STEP, open_step)
+    # One line's buffers are so small that malloc is quicker than an arena.
     searches = {
         size: open_session(bundle.graph(name), pool, spin=True, arena=False) for size, name in names.items()
     }
