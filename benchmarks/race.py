@@ -90,7 +90,7 @@ def race(
                         beam_size,
                         name,
                         rate,
-                        f"{rate.median / rates[best].median:.2f}x",
+                        f"{rate.over(rates[best]):.2f}x",
                         f"{figure:.1f}",
                         f"{words:.1f}",
                     )

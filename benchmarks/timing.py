@@ -10,12 +10,21 @@ from typing import NamedTuple
 
 
 class Rate(NamedTuple):
-    median: float
-    lowest: float
-    highest: float
+    by_round: list[float]
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.by_round)
+
+    def over(self, other: Rate) -> float:
+        """The median of each round's own ratio, since a shared machine's speed can halve between rounds."""
+        return statistics.median(
+            ours / theirs for ours, theirs in zip(self.by_round, other.by_round, strict=True)
+        )
 
     def __str__(self) -> str:
-        return "{1:,.{0}f} ({2:,.{0}f} to {3:,.{0}f})".format(int(self.median < 30), *self)
+        figures = self.median, min(self.by_round), max(self.by_round)
+        return "{1:,.{0}f} ({2:,.{0}f} to {3:,.{0}f})".format(int(self.median < 30), *figures)
 
 
 def rates_in_turns(work: dict[str, Callable[[], object]], items: int, rounds: int) -> dict[str, Rate]:
@@ -27,7 +36,7 @@ def rates_in_turns(work: dict[str, Callable[[], object]], items: int, rounds: in
             start = time.perf_counter()
             run()
             rates[name].append(items / (time.perf_counter() - start))
-    return {name: Rate(statistics.median(found), min(found), max(found)) for name, found in rates.items()}
+    return {name: Rate(found) for name, found in rates.items()}
 
 
 def fastest(settings: dict[str, Callable[[list[str]], object]], lines: list[str]) -> str:
@@ -38,7 +47,9 @@ def fastest(settings: dict[str, Callable[[list[str]], object]], lines: list[str]
                 translate(lines[:1])
             work = {name: partial(go, lines) for name, go in settings.items()}
             rates = rates_in_turns(work, len(lines), rounds)
-            settings = {name: settings[name] for name in sorted(rates, key=rates.__getitem__)[-kept:]}
+            settings = {
+                name: settings[name] for name in sorted(rates, key=lambda it: rates[it].median)[-kept:]
+            }
     return next(iter(settings))
 
 
