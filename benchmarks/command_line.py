@@ -29,7 +29,7 @@ def cold_start(translator: Translator, line: str) -> None:
     for name, rate in rates.items():
         row(
             name,
-            f"{1 / rate.median:.2f} ({1 / rate.highest:.2f} to {1 / rate.lowest:.2f})",
+            f"{1 / rate.median:.2f} ({1 / max(rate.by_round):.2f} to {1 / min(rate.by_round):.2f})",
             f"{floor.median / rate.median:.2f}x",
         )
 
