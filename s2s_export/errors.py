@@ -48,6 +48,10 @@ class MissingExtraError(S2SError, ImportError):
     """A library that only an optional extra installs."""
 
 
+def first_line(cause: object) -> str:
+    return str(cause).strip().partition("\n")[0]
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turns a failed import into the command that fixes it."""

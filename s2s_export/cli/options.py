@@ -121,7 +121,7 @@ def translator(
 
 
 def check_style(style: str, options: DecodeOptions) -> None:
-    if (options.attention or options.alignments) and style != "jsonl":
+    if options.reports_attention and style != "jsonl":
         raise click.UsageError("--attention and --alignments need --format jsonl")
 
 

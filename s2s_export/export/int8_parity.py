@@ -6,20 +6,20 @@ from dataclasses import replace
 import numpy as np
 
 from s2s_export.bundle.folder import Bundle
-from s2s_export.bundle.manifest import INT8_GRAPHS, INT8_GREEDY_STEP, SEARCH_GRAPHS, SHORTLIST
+from s2s_export.bundle.manifest import INT8_GRAPHS, INT8_GREEDY_STEP, SEARCH_GRAPHS
 from s2s_export.runtime.backend import Backend, token_counts
 from s2s_export.runtime.hypotheses import Hypothesis
 from s2s_export.runtime.onnx_backend import GreedyBackend, OnnxBackend
+from s2s_export.runtime.onnx_sessions import open_shortlist
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.ort import open_session
 from s2s_export.runtime.pipeline import Pipeline
-from s2s_export.runtime.shortlist import Shortlist
 
 
 def int8_differences(bundle: Bundle, sources: list[list[int]]) -> Iterator[tuple[str, int, list[float]]]:
     """Each graph's name and beam size, with each line's largest difference: infinite for other tokens."""
     files, counts = bundle.manifest.files, token_counts(bundle)
-    shortlist = Shortlist.load(bundle.read(SHORTLIST)) if SHORTLIST in files else None
+    shortlist = open_shortlist(bundle)
     encoder, step = (open_session(bundle.graph(name)) for name in INT8_GRAPHS)
     plain = Pipeline(bundle, OnnxBackend(encoder, step, counts, shortlist))
 

@@ -8,9 +8,7 @@ from s2s_export.text.tokenizers import UNKNOWN
 
 
 def check_options(model: Model, options: DecodeOptions) -> None:
-    if (options.attention or options.alignments or options.glossary) and model.spec.architecture[
-        "attention"
-    ] == "none":
+    if options.needs_attention and model.spec.architecture["attention"] == "none":
         raise OptionError("this model has no attention, which attention, alignments and glossary need")
     if options.prefix:
         ids = model.target.encode([options.prefix])[0]

@@ -1,6 +1,7 @@
 """How much memory a request may take at worst, so that work is divided or refused before it starts.
 
-The sizes are in bytes, measured on the shipped model and rounded up. docs/files.md states the limit.
+The sizes are estimates in bytes. tests/test_memory.py holds them to the shipped model's real peaks.
+docs/files.md states the limit.
 """
 
 from collections.abc import Sequence
@@ -35,13 +36,13 @@ class Footprint:
     def of_search(self, source: int) -> int:
         """Of one sentence with `source` tokens. The search keeps each step's candidates until it ends."""
         beam = 1 if self.options.samples else self.options.beam_size
-        weights = source * (self._keeps_attention or self.spec.copies_unknown)
+        weights = source * (self.options.needs_attention or self.spec.copies_unknown)
         history = self._cap(source) * (beam * _CANDIDATE + weights * _ROW_WEIGHT)
         return beam * (history + _ROW + self.logits * _LOGIT) + source * _SOURCE_TOKEN
 
     def of_results(self, sentences: Sequence[int]) -> int:
         """Of one line, whose sentences have so many tokens. Its attention is one matrix over them all."""
-        joined = sum(sentences) if self._returns_attention else 0
+        joined = sum(sentences) if self.options.reports_attention else 0
         return sum(self._of_result(source, joined or source) for source in sentences)
 
     def of_line(self, sentences: Sequence[int]) -> int:
@@ -56,22 +57,14 @@ class Footprint:
         sentences, rest = divmod(characters // _CHARACTERS_PER_TOKEN, MAX_SOURCE_TOKENS)
         return self.of_results([MAX_SOURCE_TOKENS] * sentences + [rest + 1])
 
-    @property
-    def _returns_attention(self) -> bool:
-        return self.options.attention or self.options.alignments
-
-    @property
-    def _keeps_attention(self) -> bool:
-        return self._returns_attention or bool(self.options.glossary)
-
     @cached_property
     def _longest_term(self) -> int:
         return max(map(len, dict(self.options.glossary).values()), default=0)
 
     def _of_result(self, source: int, attended: int) -> int:
         row, inserted = attended * _RESULT_WEIGHT, min(source * self._longest_term, MAX_OUTPUT_TOKENS)
-        written = self._cap(source) * (_RESULT_TOKEN + row * self._keeps_attention)
-        from_glossary = inserted * (_RESULT_TOKEN + row * self._returns_attention)
+        written = self._cap(source) * (_RESULT_TOKEN + row * self.options.needs_attention)
+        from_glossary = inserted * (_RESULT_TOKEN + row * self.options.reports_attention)
         return self.options.n_best * (_RESULT + written + from_glossary)
 
     def _cap(self, source: int) -> int:

@@ -26,10 +26,14 @@ _LARGE_DECODER = 512
 FEWEST_LINES_FOR_A_BATCH = 8
 
 
+def open_shortlist(bundle: Bundle) -> Shortlist | None:
+    int8 = bundle.manifest.int8
+    return None if int8 is None or int8.shortlist is None else Shortlist.load(bundle.read(SHORTLIST))
+
+
 def open_int8(bundle: Bundle, threads: int | None) -> Backend:
     pool, counts = _pool_size(bundle, threads), token_counts(bundle)
-    shortlisted = bundle.manifest.int8 is not None and bundle.manifest.int8.shortlist is not None
-    shortlist = Shortlist.load(bundle.read(SHORTLIST)) if shortlisted else None
+    shortlist = open_shortlist(bundle)
     names = {size: name for size, name in SEARCH_GRAPHS.items() if name in bundle.manifest.files}
     # Batches already have a core each, and lose time to a pool. Only int8 is small enough to open twice.
     apart = bool(names) and pool > 1

@@ -79,6 +79,15 @@ class DecodeOptions:
         return self.sample or self.top_k > 0 or self.top_p < 1 or self.temperature != 1
 
     @property
+    def reports_attention(self) -> bool:
+        """As weights or as alignments, for the whole line."""
+        return self.attention or self.alignments
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.reports_attention or bool(self.glossary)
+
+    @property
     def vetoes(self) -> bool:
         return bool(self.min_length or self.banned_words or self.no_repeat_ngram_size)
 

@@ -7,7 +7,7 @@ from typing import Any
 import onnxruntime
 
 from s2s_export.bundle.folder import StoredGraph
-from s2s_export.errors import BundleError
+from s2s_export.errors import BundleError, first_line
 
 ONLY_FATAL_LOGS = 4  # errors reach us as exceptions, and the runtime prints nothing
 _BAD_FUSIONS = [
@@ -60,7 +60,3 @@ def open_session(
         raise BundleError(f"ONNX Runtime cannot load the graph: {first_line(error)}") from error
     session.weights = weights
     return session
-
-
-def first_line(cause: object) -> str:
-    return str(cause).strip().partition("\n")[0]

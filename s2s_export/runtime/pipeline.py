@@ -45,10 +45,10 @@ class Pipeline:
         read.mark_unsolved(decoded)
         written = list(map(ranked, decoded))
         if options.glossary:
-            returns_attention = options.attention or options.alignments
-            rescoring = inner.changed({"attention": returns_attention})
+            rescoring = inner.changed({"attention": options.reports_attention})
             written = apply_glossary(self.model, read.sentences, written, prefixes, rescoring, self.score)
-            if not returns_attention:  # it goes now, or a paragraph's would be joined into one large matrix
+            if not options.reports_attention:
+                # It goes now, or a paragraph's would be joined into one large matrix.
                 written = [finish(self.model, "", each, options) for each in written]
         return [
             Translation("", error=read.faults[index])

@@ -81,7 +81,7 @@ class _Reader(NamedTuple):
             sentences += parts
 
         ids = self.tokenizer.encode(sentences, threads)
-        attends = self.options.attention or self.options.alignments
+        attends = self.options.reports_attention
         for index, span in enumerate(spans):
             # One attention matrix covers a whole line, so there the limit is on the line.
             count = (sum if attends else max)(map(len, ids[span]))

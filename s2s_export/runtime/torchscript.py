@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from s2s_export.errors import TorchScriptError
+from s2s_export.errors import TorchScriptError, first_line
 
 LOCATIONS = {
     "script": "torch.jit._script:script",
@@ -70,7 +70,6 @@ def _guarded(action: str) -> Iterator[None]:
             warnings.filterwarnings("ignore", r"`torch\.jit\.\w+` is not supported", FutureWarning)
             yield
     except Exception as error:  # torch says that it "may break", and not with which errors
-        cause = str(error).strip().partition("\n")[0]
         raise TorchScriptError(
-            f"torch {torch.__version__} cannot {action} this TorchScript ({cause}): {_ADVICE}"
+            f"torch {torch.__version__} cannot {action} this TorchScript ({first_line(error)}): {_ADVICE}"
         ) from error

@@ -11,7 +11,7 @@ _GERMAN = frozenset(
 )
 _ENGLISH = frozenset(["approx", "excl", "incl"])
 _MISSED = {"de": _GERMAN | {"Tel", "gest", "max", "mind"}, "en": _ENGLISH, "": _GERMAN | _ENGLISH}
-"""By language, abbreviations that sentencex lacks. None may also be a word: joined sentences lose text."""
+"""By language, abbreviations that sentencex lacks. Add no plain word: joined sentences lose text."""
 _WITHOUT_A_VOWEL = re.compile("[b-df-hj-np-tv-xz]{3,}")
 _ROMAN_NUMERAL = re.compile("[IVX]{2,}")
 _PLAIN_WORDS = frozenset(["mich", "mag", "Bart", "Art", "me", "OK", "ill", "no", "art", "May", "may", "miss"])

@@ -15,7 +15,7 @@ from s2s_export.text.tables.parquet import parquet_records
 from s2s_export.text.tables.records import record_pairs, record_texts, several_columns
 from s2s_export.text.tables.workbooks import refuse_dates, workbook_rows
 
-JSON = (".json", ".jsonl", ".ndjson")
+_JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOK, _XLIFF = (".xlsx", ".xlsm", ".xls", ".ods"), (".xlf", ".xliff")
 _LOCALIZATION = (".tmx", ".po", *_XLIFF)
 NOT_PLAIN_TEXT = (".parquet", ".tar", *_WORKBOOK, *_LOCALIZATION)
@@ -24,7 +24,7 @@ NOT_PLAIN_TEXT = (".parquet", ".tar", *_WORKBOOK, *_LOCALIZATION)
 def read_pairs(path: Path, encoding: str, layout: Layout) -> list[tuple[str, str]]:
     name, columns = str(path), layout.columns
     with open_content(path) as (stream, suffix):
-        if suffix in JSON:
+        if suffix in _JSON:
             records = json_records(read_document(stream, name, encoding), name, of_pairs=True)
             return record_pairs(records, columns, ordered=False)
         if suffix == ".parquet":
@@ -58,7 +58,7 @@ def read_text_blocks(path: Path, encoding: str = "utf-8", cut_long: bool = False
     """The lines of a text file, as `read_blocks` gives them, or the cells of a table of one column."""
     name = str(path)
     with open_content(path) as (stream, suffix):
-        if suffix in JSON:
+        if suffix in _JSON:
             yield record_texts(json_records(read_document(stream, name, encoding), name, of_pairs=False))
         elif suffix == ".parquet":
             yield record_texts(parquet_records(stream, name))

@@ -9,13 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from s2s_export.bundle.folder import StoredGraph
-from s2s_export.errors import OutOfMemoryError, S2SError
+from s2s_export.errors import OutOfMemoryError, S2SError, first_line
 from s2s_export.runtime.backend import EVERY_TOKEN, Candidates, Decoding, Ids, TokenCounts
 from s2s_export.runtime.cuda.buffers import BoundStep, Buffers, Shape
 from s2s_export.runtime.cuda.capture import Captures, CheckedStep
 from s2s_export.runtime.cuda.provider import Gpu
 from s2s_export.runtime.options import DecodeOptions
-from s2s_export.runtime.ort import first_line
 from s2s_export.text.tokenizers import START, UNKNOWN
 
 _MOST_KEPT_SHAPES, _MOST_KEPT_BYTES = 32, 1 << 30

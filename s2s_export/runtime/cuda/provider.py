@@ -9,10 +9,10 @@ import onnxruntime
 from numpy.typing import DTypeLike
 
 from s2s_export.bundle.folder import StoredGraph
-from s2s_export.errors import BundleError, DeviceError
+from s2s_export.errors import BundleError, DeviceError, first_line
 from s2s_export.runtime import forks
 from s2s_export.runtime.cuda import driver
-from s2s_export.runtime.ort import ONLY_FATAL_LOGS, Session, first_line, open_session
+from s2s_export.runtime.ort import ONLY_FATAL_LOGS, Session, open_session
 
 CUDA = "CUDAExecutionProvider"
 
