@@ -42,8 +42,8 @@ def large_files(
     chosen: dict[tuple[int, bool], str],
     folder: Path,
 ) -> None:
-    """`lines` are repeated, which no engine gains by. Each job is long enough to be run once."""
-    table("Large files", "lines", "beam", "engine", "lines a second", "to the peer", "peak MB")
+    """`lines` are repeated, which no system gains by. Each job is long enough to be run once."""
+    table("Large files", "lines", "beam", "system", "lines a second", "to the peer", "peak MB")
     for count, beam_size in [(most // 10, 1), (most, 1), (most // 10, 5)]:
         sources, path = list(itertools.islice(itertools.cycle(lines), count)), folder / "lines"
         path.write_text("".join(f"{line}\n" for line in sources), "utf-8")

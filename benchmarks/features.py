@@ -15,7 +15,7 @@ import sacrebleu
 from timing import rates_in_turns, row, table
 
 from s2s_export import Translator
-from s2s_export.runtime.ort import open_session
+from s2s_export.runtime.backends.session import open_session
 
 CONTROLS = [
     {"n_best": 5},
@@ -30,7 +30,7 @@ CONTROLS = [
     {"top_p": 0.9, "seed": 1},
 ]
 _LINES, _LONE_LINES = 200, 30
-_LEAST_DICE = 0.6
+_MIN_DICE = 0.6
 
 
 def controls(translator: Translator, pairs: list[tuple[str, str]], rounds: int) -> None:
@@ -59,7 +59,7 @@ def glossary(translator: Translator, pairs: list[tuple[str, str]]) -> None:
     sources, targets = (Counter(word for sides in words for word in sides[side]) for side in (0, 1))
     both = Counter(link for sides in words for link in product(*sides))
     dice = {(a, b): 2 * count / (sources[a] + targets[b]) for (a, b), count in both.items() if count > 2}
-    terms = {a: b for a, b in sorted(dice, key=lambda link: (dice[link], link)) if dice[a, b] >= _LEAST_DICE}
+    terms = {a: b for a, b in sorted(dice, key=lambda link: (dice[link], link)) if dice[a, b] >= _MIN_DICE}
     wanted = [(line, terms[word]) for line, (found, _) in enumerate(words) for word in found if word in terms]
     table(
         f"A glossary of {len(terms)} terms, met {len(wanted)} times in {len(pairs):,} lines",
@@ -114,6 +114,6 @@ def single_file(translator: Translator, path: Path, lines: list[str], rounds: in
         ],
         "`Translator`, exact": lambda: [exact.translate(line) for line in lines],
     }
-    table("One line at a time, beam 5", "engine", "lines a second: median (range)")
+    table("One line at a time, beam 5", "system", "lines a second: median (range)")
     for name, rate in rates_in_turns(work, len(lines), rounds).items():
         row(name, rate)

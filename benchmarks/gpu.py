@@ -1,4 +1,4 @@
-"""On a GPU: checks parity, node placement and batch independence, then times every engine.
+"""On a GPU: checks parity, node placement and batch independence, then times every backend.
 
 With --device cpu the same steps run without one, but for node placement.
 """
@@ -14,14 +14,10 @@ from typing import Any
 
 from race import Job, Translate, race
 
-from s2s_export import DecodeOptions, Translator
+from s2s_export import DecodeOptions, Translator, api
 from s2s_export.bundle.folder import Bundle
-from s2s_export.export.parity import check_parity, parity_table
-from s2s_export.export.publish import export_bundle
-from s2s_export.importers.bundle import rebuild_run
-from s2s_export.model.run import Run
-from s2s_export.runtime.cuda.provider import CUDA
-from s2s_export.text.pairs import PairReader
+from s2s_export.runtime.backends.cuda.provider import CUDA
+from s2s_export.text.pairs import PairFiles
 
 # ONNX Runtime works out shapes on the host on purpose, and copies the lengths there for cuDNN.
 _ON_THE_HOST = {
@@ -34,7 +30,7 @@ _ON_THE_HOST = {
     "MemcpyToHost",
     "MemcpyFromHost",
 }
-_MOST_CHANGED = 0.001
+_MAX_CHANGED = 0.001
 
 
 def misplaced_nodes(backend: Any) -> list[str]:
@@ -51,16 +47,16 @@ def misplaced_nodes(backend: Any) -> list[str]:
     ]
 
 
-def check(forms: dict[str, Translator], lines: list[str]) -> bool:
+def check(variants: dict[str, Translator], lines: list[str]) -> bool:
     passed = True
-    for name, translator in forms.items():
+    for name, translator in variants.items():
         backend: Any = translator.pipeline.backend
         together = translator.translate_batch(lines)
         changed = sum(
             found.text != translator.translate(line).text for line, found in zip(lines, together, strict=True)
         )
         print(f"{name} on {translator.device}: {changed} of {len(lines)} lines differ alone and batched")
-        passed &= changed <= _MOST_CHANGED * len(lines)
+        passed &= changed <= _MAX_CHANGED * len(lines)
         if translator.device != "cpu":
             misplaced = misplaced_nodes(backend)
             print(
@@ -80,34 +76,37 @@ def main(folder: Path) -> None:
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     bundle, device = Bundle(arguments.model), arguments.device
-    sources, targets = map(list, zip(*PairReader().parallel(arguments.source, arguments.target), strict=True))
-    forms = {
+    sources, targets = map(list, zip(*PairFiles(arguments.source, arguments.target).read(), strict=True))
+    variants = {
         "ONNX Runtime": Translator(bundle.folder, device=device),
         "ONNX Runtime, exact": Translator(bundle.folder, device=device, exact=True),
     }
 
-    rebuild_run(bundle, folder / "run", {})
-    run = Run.open(folder / "run")
-    export_bundle(run, folder / "scripted", ["torchscript"])
-    results = check_parity(bundle, run, sources[:200], device, ["onnx"])
-    results += check_parity(Bundle(folder / "scripted"), run, sources[:200], device)
-    print(parity_table(results))
-    passed = check(forms, sources) and not any(result.fails for result in results)
+    run = api.import_model(bundle, out=folder / "run")
+    scripted = api.export(run, out=folder / "scripted", formats=["torchscript"])
+    reports = [
+        api.verify(each, run, lines=sources[:200], device=device, formats=[format])
+        for each, format in [(bundle, "onnx"), (scripted, "torchscript")]
+    ]
+    print(*reports, sep="\n")
+    passed = check(variants, sources) and all(report.passed for report in reports)
 
-    forms["TorchScript"] = Translator(folder / "scripted", device=device, backend="torchscript")
-    eager = replace(run.pipeline(run.best_model().to(device)), workers=forms["TorchScript"].pipeline.workers)
+    variants["TorchScript"] = Translator(folder / "scripted", device=device, backend="torchscript")
+    eager = replace(
+        run.pipeline(run.best_model().to(device)), scheduler=variants["TorchScript"].pipeline.scheduler
+    )
 
     def eager_peer(beam_size: int, _: bool) -> dict[str, Translate]:
         options = DecodeOptions(beam_size=beam_size)
         return {"eager PyTorch": lambda lines: [found.text for found in eager.translate(lines, options)]}
 
     jobs = [Job("lines", sources, targets), Job("lines", sources[:200], targets[:200], single=True)]
-    race("Against eager PyTorch", forms, eager_peer, jobs, arguments.rounds)
+    race("Against eager PyTorch", variants, eager_peer, jobs, arguments.rounds)
     if arguments.peer and find_spec("ctranslate2"):
         import peer_ctranslate2
 
         peer = partial(peer_ctranslate2.settings, arguments.peer, device=device.partition(":")[0])
-        race("Against CTranslate2", forms, peer, jobs, arguments.rounds)
+        race("Against CTranslate2", variants, peer, jobs, arguments.rounds)
     sys.exit(None if passed else "A check failed: see above.")
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from timing import row, run_process, table
 
-from s2s_export.model.run import RUN_FORMAT
-from s2s_export.text.pairs import PairReader
+from s2s_export.run.folder import RUN_FORMAT
+from s2s_export.text.pairs import PairFiles
 
 _MINUTES = 0.2
 
@@ -23,7 +23,7 @@ def main(folder: Path) -> None:
     arguments = parser.parse_args()
     pairs = [
         [" ".join(side.split()) for side in pair]
-        for pair in PairReader().parallel(arguments.source, arguments.target)
+        for pair in PairFiles(arguments.source, arguments.target).read()
     ]
     table("The default recipe, with a short time budget", "pairs", "seconds until the run exists", "peak MB")
     for count in (arguments.pairs // 10, arguments.pairs):

@@ -9,8 +9,8 @@ from plain_lstm import PlainLstm
 
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import WEIGHTS
-from s2s_export.model.weights import load_tensors
-from s2s_export.runtime.batching import pad
+from s2s_export.run.tensors import load_tensors
+from s2s_export.runtime.backends.protocol import pad
 
 
 def settings(

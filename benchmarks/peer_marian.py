@@ -16,16 +16,17 @@ import torch
 from msgspec.structs import replace
 from pipe import Pipe
 
+from s2s_export import api
+from s2s_export.bundle.contract import SHORTLIST
 from s2s_export.bundle.folder import Bundle
-from s2s_export.bundle.manifest import SHORTLIST, WEIGHTS
+from s2s_export.bundle.manifest import WEIGHTS
 from s2s_export.bundle.spec import LengthCap
-from s2s_export.export.publish import export_bundle
 from s2s_export.importers.bundle import rebuild_run
 from s2s_export.model.config import ModelConfig
-from s2s_export.model.run import RUN_FORMAT, Run, with_checksums
-from s2s_export.model.weights import save_tensors
-from s2s_export.runtime.devices import usable_cores
-from s2s_export.runtime.shortlist import Shortlist
+from s2s_export.run.folder import RUN_FORMAT, Run, with_checksums
+from s2s_export.run.tensors import save_tensors
+from s2s_export.runtime.backends.devices import usable_cores
+from s2s_export.runtime.backends.shortlist import Shortlist
 from s2s_export.text.tokenizers import END
 from s2s_training.prepare import add_data
 
@@ -57,7 +58,7 @@ def export_ours(like: Bundle, lines: list[str], folder: Path) -> Path:
     weights["output.linears.0.bias"][END] = _NEVER
     save_tensors(run.folder / WEIGHTS, weights)
     RUN_FORMAT.write(run.folder, with_checksums(run.record, run.folder, WEIGHTS))
-    export_bundle(Run.open(run.folder), folder / "bundle", ["onnx"])
+    api.export(run, out=folder / "bundle", formats=["onnx"])
     print(f"\nOurs has {sum(tensor.numel() for tensor in weights.values()):,} parameters")
     return folder / "bundle"
 

@@ -10,7 +10,7 @@ from timing import row, table
 
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.spec import LengthCap
-from s2s_export.runtime.devices import usable_cores
+from s2s_export.runtime.backends.devices import usable_cores
 
 ENVIRONMENT = os.environ | {"TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": "1", "PYTHONWARNINGS": "ignore"}
 """OpenNMT-py opens its own checkpoints only with unrestricted pickle: give it none but your own."""

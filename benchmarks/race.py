@@ -1,4 +1,4 @@
-"""Our engines against a peer at its best settings, text to text, in turns."""
+"""Our systems against a peer at its best settings, text to text, in turns."""
 
 from collections.abc import Callable
 from functools import partial
@@ -41,7 +41,7 @@ def race(
         title,
         "lines",
         "beam",
-        "engine",
+        "system",
         "lines a second: median (range)",
         "to the peer",
         quality,
@@ -58,18 +58,18 @@ def race(
                 if (beam_size, single) not in chosen:
                     chosen[beam_size, single] = fastest(settings, job.sources)
                 best, options = chosen[beam_size, single], DecodeOptions(beam_size=beam_size)
-                engines = {
+                systems = {
                     name: ours(translator, options, single) for name, translator in translators.items()
                 }
-                outputs = dict.fromkeys([*engines, best], [])  # noqa: RUF024
+                outputs = dict.fromkeys([*systems, best], [])  # noqa: RUF024
 
                 def keep(name: str, translate: Translate, job: Job = job, outputs: dict = outputs) -> None:
                     outputs[name] = translate(job.sources)
 
                 work = {
-                    name: partial(keep, name, go) for name, go in (engines | {best: settings[best]}).items()
+                    name: partial(keep, name, go) for name, go in (systems | {best: settings[best]}).items()
                 }
-                for translate in engines.values():
+                for translate in systems.values():
                     translate(job.sources[:2])
                 rates = rates_in_turns(work, len(job.sources), rounds)
                 for name, rate in rates.items():

@@ -11,13 +11,10 @@ import onnx_ir as ir
 from timing import rates_in_turns, row, table
 
 from s2s_export import Translator
-from s2s_export.bundle.manifest import SHORTLIST
 from s2s_export.export.passes.editing import IR_VERSION, OPSET, Editor, tidy
-from s2s_export.runtime import ort
-from s2s_export.runtime.batching import cpu_limits
-from s2s_export.runtime.ort import open_session
-from s2s_export.runtime.shortlist import Shortlist
-from s2s_export.runtime.workers import Workers
+from s2s_export.runtime.backends.session import _Session, open_session
+from s2s_export.runtime.backends.shortlist import Shortlist
+from s2s_export.runtime.scheduler import Scheduler, cpu_limits
 
 _SIDE = 768
 
@@ -35,16 +32,16 @@ def threads(translator: Translator, lines: list[str], rounds: int) -> None:
 
 
 def matrix_rate() -> float:
-    """Multiply-adds a second of one thread, in ONNX Runtime's int8 product at a size that suits it."""
+    """Multiply-adds a second of one thread, in ONNX Runtime's int8 MatMul at a size that suits it."""
     inputs = ir.val("inputs", ir.DataType.UINT8, [_SIDE, _SIDE])
-    graph = ir.Graph([inputs], [], nodes=[], name="product", opset_imports={"": OPSET})
-    product = Editor(graph).op("MatMulInteger", inputs, np.ones((_SIDE, _SIDE), np.int8))
-    product.name, product.dtype = "product", ir.DataType.INT32
-    graph.outputs.append(product)
+    graph = ir.Graph([inputs], [], nodes=[], name="result", opset_imports={"": OPSET})
+    result = Editor(graph).op("MatMulInteger", inputs, np.ones((_SIDE, _SIDE), np.int8))
+    result.name, result.dtype = "result", ir.DataType.INT32
+    graph.outputs.append(result)
     tidy(model := ir.Model(graph, ir_version=IR_VERSION))
     run = partial(
         open_session(ir.to_proto(model).SerializeToString()).run,
-        ["product"],
+        ["result"],
         {"inputs": np.ones((_SIDE, _SIDE), np.uint8)},
     )
     return rates_in_turns({"": run}, _SIDE**3, 15)[""].median
@@ -58,28 +55,28 @@ def shares(translator: Translator, lines: list[str]) -> None:
     single = Translator(translator.bundle.folder, device="cpu", threads=1)
     spent: Counter[str] = Counter()
 
-    def timed(session: Any, outputs: list[str], feeds: dict[str, Any], run: Any = ort._Session.run) -> Any:
+    def timed(session: Any, outputs: list[str], feeds: dict[str, Any], run: Any = _Session.run) -> Any:
         start = time.perf_counter()
         results = run(session, outputs, feeds)
         spent["encoder" if "source" in feeds else "step"] += time.perf_counter() - start
         return results
 
-    single.translate_batch(lines[:50], beam_size=1)  # opens the graph for greedy batches
-    shortlist = Shortlist.load(single.bundle.path(SHORTLIST))
-    for name, workers in [
+    for beam_size in (1, 5):  # opens the search graphs
+        shortlist = single.pipeline.backend.pick(1, beam_size).shortlist
+    for name, threads in [
         ("one at a time", 0),
         ("together", 1),
         ("together, in the batches of 16 cores", 16),
     ]:
-        vars(single.pipeline)["workers"] = Workers(1, cpu_limits(max(1, workers)))
-        sample = lines if workers else lines[:200]
+        vars(single.pipeline)["scheduler"] = Scheduler(1, cpu_limits(max(1, threads)))
+        sample = lines if threads else lines[:200]
         for beam_size in (1, 5):
             spent.clear()
             start = time.perf_counter()
-            with patch.object(ort._Session, "run", timed):
+            with patch.object(_Session, "run", timed):
                 found = (
                     single.translate_batch(sample, beam_size=beam_size)
-                    if workers
+                    if threads
                     else [single.translate(line, beam_size=beam_size) for line in sample]
                 )
             total = time.perf_counter() - start

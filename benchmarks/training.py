@@ -12,11 +12,11 @@ from plain_lstm import PlainLstm
 from timing import rates_in_turns
 
 from s2s_export.model.seq2seq import Seq2Seq
-from s2s_export.text.pairs import PairReader
+from s2s_export.text.pairs import PairFiles
 from s2s_export.text.tokenizers import PAD, train_tokenizer
-from s2s_training.cluster import Cluster
+from s2s_training.distributed import Processes
 from s2s_training.examples import Batch, Examples
-from s2s_training.learner import Learner, Lesson
+from s2s_training.learner import Learner, StepInputs
 from s2s_training.recipe import load_recipe
 
 
@@ -31,7 +31,7 @@ def main() -> None:
 
     recipe, pairs, cpu = (
         load_recipe("classic-lstm"),
-        PairReader().parallel(arguments.source, arguments.target),
+        PairFiles(arguments.source, arguments.target).read(),
         torch.device("cpu"),
     )
     config, (sources, targets) = recipe.training, zip(*pairs, strict=True)
@@ -44,7 +44,7 @@ def main() -> None:
     batches, earlier = every[: arguments.batches], every[arguments.batches :]
 
     learners = {
-        name: Learner(Seq2Seq(recipe.model, len(source), len(target)), settings, Cluster(cpu))
+        name: Learner(Seq2Seq(recipe.model, len(source), len(target)), settings, Processes(cpu))
         for name, settings in {
             "ours": config,
             "ours, whole gradient": replace(config, thin_gradient=False),
@@ -56,7 +56,7 @@ def main() -> None:
     def train_ours(learner: Learner, batches: list[Batch] = batches) -> None:
         for step, batch in enumerate(batches):
             teacher = [random.random() < config.teacher_forcing for _ in batch.target.T]
-            learner.learn(Lesson(step, batch, teacher, 1 / int((batch.target != PAD).sum())))
+            learner.learn(StepInputs(step, batch, teacher, 1 / int((batch.target != PAD).sum())))
 
     def train_plain() -> None:
         for batch in batches:

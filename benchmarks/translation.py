@@ -14,9 +14,9 @@ from race import Job, ours, race
 
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.folder import Bundle
-from s2s_export.runtime.devices import usable_cores
+from s2s_export.runtime.backends.devices import usable_cores
 from s2s_export.text.lines import read_lines
-from s2s_export.text.pairs import PairReader
+from s2s_export.text.pairs import PairFiles
 
 SECTIONS = ["ctranslate2", "processes", "shares", "features", "eager", "marian", "g2p", "imported"]
 
@@ -47,7 +47,7 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def both_forms(bundle: Path | None) -> dict[str, Translator]:
+def both_variants(bundle: Path | None) -> dict[str, Translator]:
     return {
         "ours": Translator(bundle, device="cpu"),
         "ours, exact": Translator(bundle, device="cpu", exact=True),
@@ -65,7 +65,7 @@ def jobs(pairs: list[tuple[str, str]], name: str, together: int, alone: int) -> 
 def main(scratch: Path) -> None:
     arguments = parse()
     pairs, wanted, rounds = (
-        PairReader().parallel(arguments.source, arguments.target),
+        PairFiles(arguments.source, arguments.target).read(),
         arguments.only,
         arguments.rounds,
     )
@@ -104,11 +104,11 @@ def main(scratch: Path) -> None:
     if arguments.classic and "eager" in wanted:
         import peer_eager
 
-        forms = both_forms(arguments.classic)
+        variants = both_variants(arguments.classic)
         race(
             "classic-lstm against eager PyTorch",
-            forms,
-            partial(peer_eager.settings, forms["ours"].bundle),
+            variants,
+            partial(peer_eager.settings, variants["ours"].bundle),
             jobs(pairs, "lines", 256, 12),
             rounds,
         )
@@ -133,15 +133,15 @@ def main(scratch: Path) -> None:
                 )
             }
 
-        race("g2p", both_forms(bundle), peer, jobs(PairReader().table(words), "words", 1000, 100), rounds)
+        race("g2p", both_variants(bundle), peer, jobs(PairFiles(words).read(), "words", 1000, 100), rounds)
     for python, folder, model, bundle in arguments.imported if "imported" in wanted else []:
         from peer_toolkits import Toolkit, parity
 
         with Toolkit(python, model, folder) as toolkit:
-            forms = both_forms(bundle)
-            parity(toolkit, forms["ours, exact"], lines)
-            settings = partial(toolkit.settings, forms["ours"].bundle.spec.length_cap)
-            race(f"Against {toolkit.name}", forms, settings, jobs(pairs, "lines", 1000, 100), rounds)
+            variants = both_variants(bundle)
+            parity(toolkit, variants["ours, exact"], lines)
+            settings = partial(toolkit.settings, variants["ours"].bundle.spec.length_cap)
+            race(f"Against {toolkit.name}", variants, settings, jobs(pairs, "lines", 1000, 100), rounds)
 
 
 if __name__ == "__main__":

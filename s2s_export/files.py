@@ -12,6 +12,8 @@ from typing import BinaryIO
 
 log = logging.getLogger(__name__)
 
+type StrPath = str | os.PathLike[str]
+
 
 def _hidden_sibling(path: Path, purpose: str) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from s2s_export.runtime.backend import EVERY_TOKEN, Candidates
+from s2s_export.runtime.backends.protocol import EVERY_TOKEN, Candidates
 from s2s_export.text.tokenizers import END
 
 
@@ -48,7 +48,7 @@ class FakeDecoding:
         best = np.array(rows).reshape(*tokens.shape, -1, 2)
         return Candidates(best[..., 1].astype(np.float32), best[..., 0].astype(np.int64))
 
-    def search_alone(self, beam_size, cap):
+    def search_in_graph(self, cap):
         return None
 
     def shrink(self, size, holes, movers):

@@ -38,7 +38,8 @@ def captions(count):
     ]
 
 
-FOREIGN = Path(__file__).parent / "foreign"
+ROOT = Path(__file__).parent.parent
+FORMATS, FOREIGN = ROOT / "tests" / "formats", ROOT / "tests" / "foreign"
 FOREIGN_CAP = 40
 """The most tokens in the results that tests/foreign records."""
 
@@ -91,3 +92,8 @@ def tiny_training(folder, pairs=120, model=None, **training):
     corpus = write_pairs(folder / "pairs.tsv", number_pairs(pairs))
     settings = set_options(model=TINY_SIZES | (model or {}), training={"epochs": 2} | training)
     return ["train", "--pairs", corpus, "--device", "cpu", *settings]
+
+
+def altered(content):
+    middle = len(content) // 2
+    return content[:middle] + bytes([content[middle] ^ 1]) + content[middle + 1 :]

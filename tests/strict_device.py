@@ -4,8 +4,8 @@ import threading
 
 import numpy as np
 
-from s2s_export.runtime.cuda.provider import Gpu
-from s2s_export.runtime.ort import open_session
+from s2s_export.runtime.backends.cuda.provider import Gpu
+from s2s_export.runtime.backends.session import open_session
 
 
 class StrictGpu(Gpu):

@@ -6,14 +6,11 @@ import subprocess
 import sys
 import tomllib
 import venv
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 
-from samples import BOTH_FORMATS, tiny_training
-
-ROOT = Path(__file__).parent.parent
+from samples import BOTH_FORMATS, ROOT, tiny_training
 
 
 @pytest.fixture
@@ -73,7 +70,9 @@ def test_the_slim_install_is_clean_and_keeps_the_promises(run):
     assert "onnxruntime-gpu" not in run("pip", "list")
     assert '"./slim[eval]"' in run("s2s", "plot", "Ein Hund rennt.", status=1)
     run("pip", "install", "pytest", "hypothesis")
-    assert " passed" in run("pytest", ROOT / "tests" / "test_translator.py", "-p", "no:cacheprovider")
+    assert " passed" in run(
+        "pytest", ROOT / "tests" / "runtime" / "test_translator.py", "-p", "no:cacheprovider"
+    )
     run("pip", "install", "./slim[train]", cwd=ROOT)
     assert "onnxruntime-gpu" not in run("pip", "list")
     run("s2s", "import", ROOT / "exported" / "de-en", "--out", "run")

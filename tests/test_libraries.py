@@ -7,13 +7,14 @@ import warnings
 
 import pytest
 import torch
+from sacrebleu import BLEU, CHRF
 
 from s2s_export import DeviceError, Translator
 from s2s_export.bundle.folder import Bundle
 from s2s_export.errors import TorchScriptError
-from s2s_export.runtime import torchscript
-from s2s_export.runtime.ort import open_session
-from s2s_export.runtime.torch_backend import torch_device
+from s2s_export.runtime.backends import torchscript
+from s2s_export.runtime.backends.pytorch import torch_device
+from s2s_export.runtime.backends.session import open_session
 from samples import tiny_training
 
 # Torch's own modules have taken what they need of torch.jit by then. Ours are yet to be imported.
@@ -32,6 +33,15 @@ def test_torch_still_keeps_torchscript_under_these_names(location):
 def test_onnx_runtime_still_keeps_its_native_session_in_sess(fast):
     session = open_session(fast.bundle.folder / "encoder.onnx")
     assert callable(session._sess.run)
+
+
+@pytest.mark.parametrize("metric", [BLEU, CHRF])
+def test_sacrebleu_still_scores_a_corpus_from_its_lines_statistics(metric):
+    scorer, outputs, references = metric(), ["a b c d e", "a b c f"], [["a b c d", "a b c f g"]]
+    summed = [
+        sum(column) for column in zip(*scorer._extract_corpus_statistics(outputs, references), strict=True)
+    ]
+    assert scorer._compute_score_from_stats(summed).score == scorer.corpus_score(outputs, references).score
 
 
 def test_without_torchscript_a_training_exports_onnx_and_says_what_it_left_out(tmp_path):
@@ -90,7 +100,7 @@ def test_cuda_that_cannot_start_is_a_device_error(monkeypatch):
 
 
 @pytest.mark.parametrize("category", [DeprecationWarning, FutureWarning])
-@pytest.mark.parametrize("module", ["s2s_export.runtime.search", "s2s_training.loop"])
+@pytest.mark.parametrize("module", ["s2s_export.runtime.search.beam", "s2s_training.loop"])
 def test_a_deprecated_call_in_our_code_fails_the_tests(category, module):
     with pytest.raises(category):
         warnings.warn_explicit("deprecated", category, "file.py", 1, module)

@@ -1,32 +1,17 @@
-"""A bundle's manifest, and the names of its files. docs/bundle.md is the reference."""
+"""A bundle's manifest. docs/bundle.md is the reference."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct, to_builtins
 
-from s2s_export.bundle.spec import Metric, ModelSpec, shortfall
+from s2s_export.bundle import contract
+from s2s_export.bundle.contract import FORMATS, Condition, Format, Graph
+from s2s_export.bundle.spec import Metric, ModelSpec
 from s2s_export.bundle.stored import Checksum, FolderFormat
+from s2s_export.errors import BundleError
 
-Format = Literal["onnx", "torchscript"]
-FORMATS: tuple[Format, ...] = ("onnx", "torchscript")
-
-WEIGHTS = "weights.safetensors"
-INT8_WEIGHTS = "weights.int8.safetensors"
-SHORTLIST = "shortlist.npz"
-CARD = "README.md"
-ONNX_GRAPHS = ("encoder.onnx", "decoder.onnx")
-CPU_GRAPHS = ("encoder.cpu.onnx", "decoder.cpu.onnx")
-GREEDY_STEP = "decoder.greedy.onnx"
-"""These three are exact too. A bundle has each only if its model's sizes suit it."""
-INT8_GRAPHS = ("encoder.int8.onnx", "decoder.int8.onnx")
-INT8_GREEDY_STEP = "decoder.greedy.int8.onnx"
-FP16_GRAPHS = ("encoder.fp16.onnx", "decoder.fp16.onnx")
-SEARCH_GRAPHS = {1: "greedy.int8.onnx", 5: "beam5.int8.onnx"}
-"""By beam size: the int8 step in a loop with the beam update, for one line."""
-TORCHSCRIPT_GRAPHS = ("encoder.pt", "decoder.pt")
-
-ALLOWED_COST: dict[Metric, float] = {"bleu": 0.3, "sequence_error": 0.5}
+WEIGHTS, CARD = "weights.safetensors", "README.md"
 
 
 class ShortlistSize(Struct, frozen=True):
@@ -34,53 +19,65 @@ class ShortlistSize(Struct, frozen=True):
     per_token: int
 
 
-class FastForm(Struct, frozen=True):
-    """Int8 or fp16 graphs, measured against exact ones on validation data at the default beam size."""
+class QualityReport(Struct, frozen=True, kw_only=True):
+    """How a variant compared with the exact graphs, on validation lines at the default beam size."""
 
-    shortlist: ShortlistSize | None
+    passed: bool
     lines: int
     metric: Metric
     exact_figure: float
-    fast_figure: float
+    variant_figure: float
     identical: float
-    """The share of lines on which both wrote the same text."""
-    low_rank: bool = False
-    """Whether some weights are each a product of two thin ones."""
+    """Both wrote the same text on this share of the lines."""
     difference_error: float = 0
-    """The standard error of the difference between the two figures."""
+    """This is the standard error of the difference between the two figures."""
     cost: float | None = None
-    """The expected loss in points of the metric, from the tokens' probabilities."""
+    """This is the expected loss in points of the metric, estimated from token probabilities."""
     cost_error: float = 0
-
-    @property
-    def is_cheap(self) -> bool:
-        """The figures count against it once they are worse by more than chance would explain."""
-        certain_loss = shortfall(self.metric, self.fast_figure, self.exact_figure) - 2 * self.difference_error
-        return max(self.cost or 0, certain_loss) <= ALLOWED_COST[self.metric]
+    shortlist: ShortlistSize | None = None
+    low_rank: bool = False
 
 
 class Manifest(Struct, frozen=True):
     spec: ModelSpec
-    formats: Annotated[list[Format], Meta(min_length=1)]
-    int8: FastForm | None = None
-    fp16: FastForm | None = None
+    graphs: Annotated[list[Graph], Meta(min_length=1)]
+    """The runtime prefers earlier rows."""
+    state: Annotated[tuple[str, ...], Meta(min_length=1)]
+    """Each step replaces these outputs of the encoder."""
+    quality: dict[str, QualityReport] = {}
+    """The keys are precisions. A variant that failed has a report but no graphs."""
     files: dict[str, Checksum] = {}
     card: Checksum | None = None
-    """Apart from `files`, since its owner may edit the card."""
+    """The card is not among `files`, because its owner may edit it."""
 
     @property
-    def runs_fp16(self) -> bool:
-        return self.fp16 is not None and self.fp16.is_cheap
+    def formats(self) -> list[Format]:
+        return [name for name in FORMATS if any(graph.format == name for graph in self.graphs)]
 
-    @property
-    def runs_int8(self) -> bool:
-        return self.int8 is not None and self.int8.is_cheap
+    def variant(self, format: Format, device: str, exact: bool) -> list[Graph]:
+        """Returns the rows of the first precision that can decode any batch on "cpu" or "cuda"."""
+        usable = [
+            graph
+            for graph in self.graphs
+            if graph.format == format and graph.device in ("any", device)
+            if graph.role in contract.ROLES and not graph.requires
+        ]
+        for precision in [contract.EXACT] if exact else [graph.precision for graph in usable]:
+            rows = [graph for graph in usable if graph.precision == precision]
+            if {contract.ENCODER, contract.STEP} <= {it.role for it in rows if it.when == Condition()}:
+                return rows
+        if needs := sorted({feature for graph in self.graphs for feature in graph.requires}):
+            raise BundleError(f"this bundle needs {', '.join(needs)}: upgrade s2s-export")
+        raise BundleError(
+            f"this bundle has no {format} graphs to run here: use another backend, "
+            f"or export it with --format {format}"
+        )
 
 
 def _unedited_card(folder: Path) -> list[Path]:
-    """A card without a recorded checksum may have been edited too."""
+    """Returns the card only if its checksum proves that nobody has edited it."""
     path, recorded = folder / CARD, BUNDLE_FORMAT.stored_fields(folder).get("card")
     return [path] if path.is_file() and recorded == to_builtins(Checksum.of(path.read_bytes())) else []
 
 
-BUNDLE_FORMAT: FolderFormat[Manifest] = FolderFormat("bundle", "manifest.json", 1, Manifest, _unedited_card)
+BUNDLE_FORMAT: FolderFormat[Manifest] = FolderFormat("bundle", "manifest.json", Manifest, _unedited_card)

@@ -11,19 +11,9 @@ Metric = Literal["bleu", "sequence_error"]
 
 USUAL_LENGTH_PENALTY = 1.0
 
-_DESCRIBED_KEYS = {
-    "cell",
-    "encoder_layers",
-    "encoder_size",
-    "decoder_layers",
-    "decoder_size",
-    "attention",
-    "head",
-}
-
 
 class LengthCap(Struct, frozen=True):
-    """The most tokens that a line's output may have, from the line's own length."""
+    """Limits the number of output tokens by the length of the source."""
 
     ratio: Annotated[float, Meta(ge=0)]
     slack: Annotated[int, Meta(ge=1)]
@@ -41,30 +31,27 @@ class Provenance(Struct, frozen=True):
     domain: str = ""
     training_pairs: int = 0
     scores: dict[str, dict[str, float]] = {}
-    """For each split, each metric, at the default beam size."""
+    """Each split has a value for each metric, at the default beam size."""
 
 
-class ModelSpec(Struct, frozen=True):
+class ModelSpec(Struct, frozen=True, kw_only=True):
     source: TokenizerConfig
     target: TokenizerConfig
-    architecture: dict[str, Any]
-    """The recipe's [model] table."""
+    architecture: dict[str, Any] = {}
+    """This is the recipe's [model] table, if the model is of our family. The runtime never reads it."""
     length_cap: LengthCap
+    has_attention: bool
     copies_unknown: bool
-    """Whether the model may write the unknown token, which then becomes a source word."""
+    """The model may write the unknown token, which is then replaced by a source word."""
     metric: Metric
     provenance: Provenance = Provenance()
     knows_paragraphs: bool = False
-    """Whether many of its training sources held several sentences."""
+    """Many of the training sources held several sentences."""
     bans: list[int] | None = None
-    """The ids never to write, in place of the usual ones: an imported model keeps its toolkit's."""
+    """An imported model never writes these ids, which replace the usual banned ones."""
+    # These are the defaults of two decoding options. An imported model searches as its toolkit does.
     length_penalty: Annotated[float, Meta(ge=0, le=10)] = USUAL_LENGTH_PENALTY
     stop_early: bool = False
-    """These two are the defaults of the decoding options. An imported model searches as its toolkit does."""
-
-    def __post_init__(self) -> None:
-        if missing := _DESCRIBED_KEYS - self.architecture.keys():
-            raise ValueError(f"architecture lacks {min(missing)}")
 
     @property
     def reads_sentences(self) -> bool:
@@ -78,6 +65,6 @@ class ModelSpec(Struct, frozen=True):
         return [PAD, START] if self.copies_unknown else [UNKNOWN, PAD, START]
 
 
-def shortfall(metric: Metric, figure: float, baseline: float) -> float:
-    """How much worse `figure` is than `baseline`; negative where it is better."""
-    return baseline - figure if metric == "bleu" else figure - baseline
+def shortfall(metric: str, figure: float, baseline: float) -> float:
+    """Returns how much worse `figure` is than `baseline`, which is negative if it is better."""
+    return baseline - figure if metric in ("bleu", "chrf") else figure - baseline

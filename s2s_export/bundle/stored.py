@@ -4,7 +4,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +12,11 @@ from typing import Any, Protocol
 
 import msgspec
 
+from s2s_export.bundle.migrate import FORMAT_VERSION, migrate
 from s2s_export.errors import BundleError, OptionError
 from s2s_export.files import staged_folder, write_whole
 
+RUN_FILE = "run.json"
 _LFS_POINTER = b"version https://git-lfs."
 
 
@@ -43,10 +45,9 @@ class FolderFormat[T: _Listing]:
 
     noun: str
     file: str
-    version: int
     content: type[T]
     unlisted: Callable[[Path], Iterable[Path]]
-    """Finds the files that we write into such a folder without listing them."""
+    """This finds the files that we write into such a folder without listing them."""
 
     def read(self, folder: Path) -> T:
         path = folder / self.file
@@ -57,13 +58,14 @@ class FolderFormat[T: _Listing]:
             text = path.read_bytes()
             _refuse_lfs_pointer(path)
             header = msgspec.json.decode(text, type=_Header)
-            if header.format_version > self.version:
+            if header.format_version > FORMAT_VERSION:
                 raise BundleError(
                     f"{folder} has {self.noun} format {header.format_version}, and this release reads up to "
-                    f"{self.version}: upgrade s2s-export"
+                    f"{FORMAT_VERSION}: upgrade s2s-export"
                 )
-            content, fields = msgspec.json.decode(text, type=self.content), msgspec.json.decode(text)
-        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            fields = msgspec.json.decode(text)
+            content = msgspec.convert(migrate(fields, header.format_version), self.content)
+        except (OSError, ValueError, RecursionError, KeyError, TypeError, msgspec.DecodeError) as error:
             raise BundleError(f"{path} is broken: {error}") from error
         # Caches and volumes link every file into one other folder, which then counts as this one.
         homes = {folder.resolve(), path.resolve().parent}
@@ -74,14 +76,16 @@ class FolderFormat[T: _Listing]:
         return content
 
     def stored_fields(self, folder: Path) -> dict[str, Any]:
-        """The content as its own release wrote it, with no later field's default."""
+        """Returns the content as its own release wrote it, without migration or later defaults."""
         fields = msgspec.json.decode((folder / self.file).read_bytes(), type=dict[str, Any])
         return {
             key: value for key, value in fields.items() if key not in ("format", "format_version", "crc32")
         }
 
     def write(self, folder: Path, content: T) -> None:
-        fields = {"format": f"s2s-{self.noun}", "format_version": self.version} | msgspec.to_builtins(content)
+        fields = {"format": f"s2s-{self.noun}", "format_version": FORMAT_VERSION} | msgspec.to_builtins(
+            content
+        )
         text = msgspec.json.encode(fields | {"crc32": _crc32_of(fields)})
         write_whole(folder / self.file, msgspec.json.format(text) + b"\n")
 
@@ -93,7 +97,7 @@ class FolderFormat[T: _Listing]:
         return header.format == f"s2s-{self.noun}"
 
     def staged(self, folder: Path) -> AbstractContextManager[Path]:
-        """An empty folder, whose files will replace those that we wrote into `folder`, and no others."""
+        """Yields an empty folder, whose files will replace only those that we wrote into `folder`."""
         return staged_folder(folder, self._own_files)
 
     def _own_files(self, folder: Path) -> list[Path]:
@@ -123,12 +127,28 @@ class FolderFormat[T: _Listing]:
             )
 
 
+class Folder(os.PathLike[str]):
+    """A run or a bundle, which can be passed wherever a path can."""
+
+    folder: Path
+    warnings: Sequence[str] = ()
+    """The API call that made it would have warned of these."""
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    __str__ = __fspath__
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
+
 def checksums_of(folder: Path) -> dict[str, Checksum]:
     return {path.name: Checksum.of(path.read_bytes()) for path in sorted(folder.iterdir())}
 
 
 def checked_bytes(folder: Path, name: str, checksums: dict[str, Checksum]) -> bytes:
-    """The content of a listed file, once it is known to be as it was written."""
+    """Returns the content of a listed file, after checking its checksum."""
     path = folder / name
     if name not in checksums:
         raise BundleError(f"{folder} is broken: {name} is not one of its files")
@@ -147,7 +167,7 @@ def checked_path(folder: Path, name: str, checksums: dict[str, Checksum]) -> Pat
 
 
 def _check_listed(folder: Path, name: str, checksum: Checksum, homes: set[Path]) -> None:
-    """All that can be known without reading the file."""
+    """Checks all that can be known without reading the file."""
     path = folder / name
     if not re.fullmatch(r"\w[\w.-]*", name) or path.resolve().parent not in homes:
         raise BundleError(f"{folder} is broken: the path {name!r} leaves its folder")
@@ -159,7 +179,7 @@ def _check_listed(folder: Path, name: str, checksum: Checksum, homes: set[Path])
 
 
 def _crc32_of(fields: dict[str, Any]) -> int:
-    """Of the values, so that spacing and line ends do not count."""
+    """Covers only the values, so that spacing and line ends do not count."""
     return zlib.crc32(json.dumps(msgspec.json.decode(msgspec.json.encode(fields)), sort_keys=True).encode())
 
 

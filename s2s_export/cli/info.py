@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from s2s_export.bundle.card import facts
+from s2s_export.bundle.card import describe_bundle
 from s2s_export.bundle.folder import Bundle
 from s2s_export.cli import options
 
@@ -19,6 +19,6 @@ def command(bundle: Path | None, model: Path | None) -> None:
     opened = Bundle(bundle or model)
     opened.check_all_files()
     megabytes = sum(checksum.size for checksum in opened.manifest.files.values()) / 1e6
-    described = facts(opened.manifest, len(opened.source), len(opened.target))
+    described = describe_bundle(opened)
     for name, value in ({"Bundle": f"{opened.folder}, {megabytes:.1f} MB"} | described).items():
         click.echo(f"{name:<12}{value}")

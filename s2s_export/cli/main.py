@@ -7,9 +7,11 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from typing import cast
 
 import click
 
+from s2s_export.cli.output import is_first_process, warn
 from s2s_export.errors import S2SError
 
 _COMMANDS = [
@@ -35,8 +37,7 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module = importlib.import_module(f"s2s_export.cli.{'import_' if cmd_name == 'import' else cmd_name}")
-        command: click.Command = module.command
-        return command
+        return cast(click.Command, module.command)
 
 
 @click.group(
@@ -48,7 +49,7 @@ def s2s() -> None:
 
 
 def run(arguments: list[str] | None = None) -> int:
-    """The exit status. Whatever a user can cause is told in one line."""
+    """Returns the exit status. Any error that a user can cause is reported in one line."""
     try:
         return s2s.main(arguments, prog_name="s2s", standalone_mode=False) or 0
     except click.exceptions.NoArgsIsHelpError as error:
@@ -65,7 +66,7 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int) -> int:
-    click.echo(f"s2s: {' '.join(message.splitlines())}", err=True)
+    warn(" ".join(message.splitlines()))
     return status
 
 
@@ -76,10 +77,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    leads = os.environ.get("RANK", "0") == "0"  # under torchrun, one process speaks
     logging.basicConfig(format="%(message)s")
     for package in ("s2s_export", "s2s_training"):
-        logging.getLogger(package).setLevel(logging.INFO if leads else logging.ERROR)
+        logging.getLogger(package).setLevel(logging.INFO if is_first_process() else logging.ERROR)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that unfinished files are cleared away
     try:
         status = run()

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share. Each group of options reaches its command as one argument."""
 
 import functools
 import io
@@ -8,26 +8,25 @@ from collections.abc import Callable, Sequence
 from dataclasses import Field, fields
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import click
 
-from s2s_export.bundle.manifest import FORMATS
+from s2s_export.bundle.contract import FORMATS
+from s2s_export.bundle.manifest import BUNDLE_FORMAT
+from s2s_export.errors import needs_extra
 from s2s_export.runtime.options import DecodeOptions, value_type
-from s2s_export.runtime.translator import Translator
 from s2s_export.text.lines import read_blocks
-from s2s_export.text.pairs import Pair, PairReader, usable_pairs
+from s2s_export.text.pairs import PairFiles, read_glossary, usable_pairs
 
 Command = Callable[..., Any]
-
-_UNPLACED = {"device": "cpu", "backend": "onnx", "threads": 1}
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 def single_option(*names: str, **settings: Any) -> Command:
-    """For what names an input or an output. Given twice, click would drop the first without a word."""
+    """Declares an input or an output. If one were given twice, click would silently drop the first."""
 
     def only_one(context: click.Context, option: click.Parameter, values: tuple[Any, ...]) -> Any:
         if len(set(values)) > 1:
@@ -37,17 +36,19 @@ def single_option(*names: str, **settings: Any) -> Command:
     return click.option(*names, **settings, multiple=True, callback=only_one)
 
 
-device = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="Where to run.")
-encoding = click.option("--encoding", default="utf-8", help="Of input that has no byte-order mark.")
-formats = click.option(
-    "--format", "formats", type=click.Choice(FORMATS), multiple=True, help="All unless told."
+device = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", help="The device to run on.")
+encoding = click.option(
+    "--encoding", default="utf-8", help="The encoding of input without a byte-order mark."
 )
-model = single_option(
-    "-m", "--model", type=FOLDER, help="A bundle; the shipped German-to-English one if none."
-)
-output = single_option("-o", "--output", type=FILE, help="Write this file, not standard output.")
+formats = click.option("--format", "formats", type=click.Choice(FORMATS), multiple=True, help="Default: all.")
+model = single_option("-m", "--model", type=FOLDER, help="A bundle. Default: the German-to-English one.")
+output = single_option("-o", "--output", type=FILE, help="Write this file instead of standard output.")
 style = click.option("--format", "style", type=click.Choice(["text", "jsonl"]), default="text")
-overwrite = click.option("--overwrite", is_flag=True, help="Replace a run or bundle. Other files in it stay.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace a run or bundle, and keep other files.")
+run_out = single_option("--out", type=FOLDER, required=True, metavar="RUN", help="The folder for the run.")
+export_to = single_option(
+    "--export", "bundle", type=FOLDER, metavar="BUNDLE", help="Also export the run here."
+)
 
 
 def _apply(options: Sequence[Command], command: Command) -> Command:
@@ -56,21 +57,10 @@ def _apply(options: Sequence[Command], command: Command) -> Command:
     return command
 
 
-def run_and_bundle(command: Command) -> Command:
-    out = single_option("--out", type=FOLDER, required=True, metavar="RUN", help="Where the run goes.")
-    bundle = single_option("--export", "bundle", type=FOLDER, metavar="BUNDLE", help="Also export it here.")
-    return _apply([out, bundle, formats, overwrite], command)
-
-
-def check_formats_have_a_bundle(formats: Sequence[str], bundle: Path | None) -> None:
-    if formats and bundle is None:
-        raise click.UsageError("--format needs --export: it names the bundle's formats")
-
-
 def _flag(option: Field[Any]) -> Command:
     name, help = option.name.replace("_", "-"), option.metadata["help"]
     if option.name == "glossary":
-        return single_option("--glossary", type=FILE, help=f"{help} A file of pairs.")
+        return single_option("--glossary", type=FILE, help=f"{help} The file holds pairs of terms.")
     kind = value_type(option)
     flag = f"--{name}/--no-{name}" if kind is bool and option.default is not False else f"--{name}"
     special: dict[str, dict[str, Any]] = {
@@ -83,39 +73,66 @@ def _flag(option: Field[Any]) -> Command:
     return click.option(flag, **usual | special.get(option.name, {}))
 
 
-def _read_glossary(path: Path | None) -> list[Pair]:
-    reader = PairReader(click.get_current_context().params.get("encoding", "utf-8"))
-    return [] if path is None else usable_pairs(reader.glossary(path), "glossary")
+_SETTINGS = {
+    "device": device,
+    "threads": click.option("--threads", type=int, help="CPU threads. Default: one for each core."),
+    "backend": click.option("--backend", type=click.Choice(FORMATS), default="onnx"),
+    "exact": click.option("--exact", is_flag=True, help="Run in fp32, and give exactly PyTorch's results."),
+}
 
 
-def translator(
-    only: Sequence[str] = (), exact: bool = False, placed: bool = True
-) -> Callable[[Command], Command]:
-    """Gives the command a `translator` and its decoding `options`: all of them, or `only` some.
+def decoding(only: Sequence[str] = (), without: Sequence[str] = ()) -> Callable[[Command], Command]:
+    """Gives the command its DecodeOptions as `options`, and the keywords of a Translator as `settings`."""
+    chosen = [it for it in fields(DecodeOptions) if (it.name in only or not only) and it.name not in without]
+    settings = {name: option for name, option in _SETTINGS.items() if name not in without}
 
-    Unless it is `placed`, it has no --device and no --threads.
-    """
-    decoding = [option for option in fields(DecodeOptions) if not only or option.name in only]
-    threads = click.option("--threads", type=int, help="CPU threads; one for each core if not given.")
-    running = [
-        *[device, threads] * placed,
-        click.option("--backend", type=click.Choice(["onnx", "torchscript"]), default="onnx"),
-        click.option(
-            "--exact", is_flag=True, hidden=exact, help="Give PyTorch's results, in place of the fast form's."
-        ),
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**values: Any) -> Any:
+            given = {option.name: values.pop(option.name) for option in chosen}
+            if path := given.pop("glossary", None):
+                text_encoding = click.get_current_context().params.get("encoding", "utf-8")
+                given["glossary"] = usable_pairs(read_glossary(path, text_encoding), "glossary")
+            opening = {name: values.pop(name) for name in settings}
+            return command(options=DecodeOptions(**given), settings=opening, **values)
+
+        return _apply([*map(_flag, chosen), *settings.values()], wrapper)
+
+    return decorate
+
+
+def pair_files(required: bool = False, **parts: str) -> Callable[[Command], Command]:
+    """For each name in `parts`, gives the command a PairFiles or None. `pairs` has no prefix on its flags."""
+    prefixes = {name: "" if name == "pairs" else f"{name}-" for name in parts}
+    options = [
+        single_option(f"--{prefix}{kind}", f"{name}_{kind}", type=FILE, help=help.format(parts[name]))
+        for name, prefix in prefixes.items()
+        for kind, help in [
+            ("source", "{} sources, one on each line."),
+            ("target", "{} targets, in the same order."),
+            ("pairs", "{} pairs in one file: TSV, CSV, JSON, .xlsx, TMX and others."),
+        ]
+    ]
+    layout = [
+        click.option("--columns", metavar="SOURCE,TARGET", help="The columns to read, by name or from 1."),
+        click.option("--delimiter", help="Read files of pairs as CSV with this character between fields."),
     ]
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
-        def wrapper(model: Path | None, **values: Any) -> Any:
-            if "glossary" in values:
-                values["glossary"] = _read_glossary(values["glossary"])
-            options = DecodeOptions(**{option.name: values.pop(option.name) for option in decoding})
-            settings = {name: values.pop(name, usual) for name, usual in _UNPLACED.items()}
-            opened = Translator(model, exact=values.pop("exact") or exact, **settings)
-            return command(translator=opened, options=options, **values)
+        def wrapper(encoding: str, columns: str | None, delimiter: str | None, **values: Any) -> Any:
+            delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
+            for name, prefix in prefixes.items():
+                source, target, table = (values.pop(f"{name}_{it}") for it in ("source", "target", "pairs"))
+                path = source or table
+                if bool(source) != bool(target) or (source and table) or (required and not path):
+                    raise click.UsageError(
+                        f"give --{prefix}source with --{prefix}target, or --{prefix}pairs alone"
+                    )
+                values[name] = path and PairFiles(path, target, encoding, columns, delimiter)
+            return command(**values)
 
-        return _apply([model, *map(_flag, decoding), *running], wrapper)
+        return _apply([*options, encoding, *layout], wrapper)
 
     return decorate
 
@@ -125,56 +142,21 @@ def check_style(style: str, options: DecodeOptions) -> None:
         raise click.UsageError("--attention and --alignments need --format jsonl")
 
 
-def pair_files(prefix: str, part: str) -> Callable[[Command], Command]:
-    """--PREFIXsource, --PREFIXtarget and --PREFIXpairs. `read_pair_files` reads them."""
-    options = [
-        single_option(f"--{prefix}source", type=FILE, help=f"{part} sources, one a line."),
-        single_option(f"--{prefix}target", type=FILE, help="Their targets, line by line."),
-        single_option(f"--{prefix}pairs", type=FILE, help=f"{part} pairs: TSV, CSV, JSON, .xlsx, TMX, ..."),
-    ]
-    return functools.partial(_apply, options)
-
-
-def pair_reader(command: Command) -> Command:
-    """Gives the command a `reader` for its pair files."""
-
-    @functools.wraps(command)
-    def wrapper(encoding: str, columns: str | None, delimiter: str | None, **values: Any) -> Any:
-        names: Any = None if columns is None else tuple(name.strip() for name in columns.split(","))
-        reader = PairReader(encoding, names, "\t" if delimiter in ("tab", "\\t") else delimiter)
-        return command(reader=reader, **values)
-
-    layout = [
-        click.option(
-            "--columns", metavar="SOURCE,TARGET", help="In a file of pairs: names, or numbers from 1."
-        ),
-        click.option("--delimiter", help="Read files of pairs as CSV with this mark between fields."),
-    ]
-    return _apply([encoding, *layout], wrapper)
-
-
-def read_pair_files(files: dict[str, Path | None], prefix: str, reader: PairReader) -> list[Pair] | None:
-    source, target, pairs = (
-        files[f"{prefix.replace('-', '_')}{name}"] for name in ("source", "target", "pairs")
-    )
-    if source and target and not pairs:
-        return reader.parallel(source, target)
-    if source or target:
-        raise click.UsageError(f"give --{prefix}source with --{prefix}target, or --{prefix}pairs alone")
-    return reader.table(pairs) if pairs else None
-
-
-def require_pairs(files: dict[str, Path | None], reader: PairReader) -> list[Pair]:
-    pairs = read_pair_files(files, "", reader)
-    if pairs is None:
-        raise click.UsageError("give --source with --target, or --pairs")
-    return pairs
+def check_export(bundle: Path | None, formats: Sequence[str], overwrite: bool, *kept: Path) -> None:
+    """Refuses an --export that would fail, before the long work that comes first."""
+    if formats and bundle is None:
+        raise click.UsageError("--format needs --export: it names the bundle's formats")
+    for folder in kept if bundle else ():
+        BUNDLE_FORMAT.check_free(cast(Path, bundle), overwrite, keeping=folder)
+    if "torchscript" in formats:
+        with needs_extra("train"):
+            from s2s_export.runtime.backends import torchscript
+        torchscript.require()
 
 
 def typed_text(argument: str, encoding: str = "utf-8") -> str:
-    """Bytes that the locale could not read reach Python as surrogates. They are read as a file's would be."""
+    """Decodes an argument as a file would be, if the locale could not: Python then gives surrogates."""
     if not re.search("[\udc80-\udcff]", argument):
         return argument
-    return " ".join(
-        chain.from_iterable(read_blocks(io.BytesIO(os.fsencode(argument)), "the command line", encoding))
-    )
+    blocks = read_blocks(io.BytesIO(os.fsencode(argument)), "the command line", encoding)
+    return " ".join(chain.from_iterable(blocks))

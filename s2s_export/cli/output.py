@@ -1,4 +1,4 @@
-"""Where results go, and in what form."""
+"""Writes results to a file or to standard output, and messages to standard error."""
 
 import os
 import stat
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import IO, Any
 
 import click
 import msgspec
@@ -20,10 +20,8 @@ from s2s_export.text.formats import NOT_PLAIN_TEXT
 
 
 @contextmanager
-def open_output(
-    path: Path | None, inputs: Iterable[Path | BinaryIO | None], bundle: Bundle
-) -> Iterator[IO[bytes]]:
-    """`path`, whole or not at all, or else standard output. Neither may be something that is being read."""
+def open_output(path: Path | None, inputs: Iterable[Any], bundle: Bundle) -> Iterator[IO[bytes]]:
+    """Yields a stream for `path`, which appears whole or not at all, or else standard output."""
     if path and (suffix := content_suffix(path)) in NOT_PLAIN_TEXT:
         raise OptionError(
             f"the output is text or JSON Lines, so {path} would not be a {suffix} file: rename it"
@@ -40,8 +38,8 @@ def open_output(
             yield compressed
 
 
-def _identity(file: Path | BinaryIO | None) -> tuple[int, int] | None:
-    """Of a regular file, under whatever name or link."""
+def _identity(file: Any) -> tuple[int, int] | None:
+    """Identifies a regular file, given any path to it or a stream that is open on it."""
     if file is not None:
         with suppress(OSError):
             found = file.stat() if isinstance(file, Path) else os.fstat(file.fileno())
@@ -51,10 +49,8 @@ def _identity(file: Path | BinaryIO | None) -> tuple[int, int] | None:
 
 def as_json(source: str, best: Translation) -> bytes:
     def fields(translation: Translation) -> dict[str, Any]:
-        values = {
-            name: getattr(translation, name) for name in translation.__slots__ if name != "alternatives"
-        }
-        return {name: value for name, value in values.items() if value is not None}
+        values = {name: getattr(translation, name) for name in translation.__slots__}
+        return {name: value for name, value in values.items() if value is not None and name != "alternatives"}
 
     hypotheses = [fields(translation) for translation in (best, *best.alternatives)]
     return (
@@ -63,14 +59,20 @@ def as_json(source: str, best: Translation) -> bytes:
     )
 
 
-def report_errors(translations: Iterable[Translation]) -> None:
-    for translation in translations:
-        if translation.error:
-            click.echo(f"s2s: skipped, as {translation.error}", err=True)
+def warn(message: str) -> None:
+    click.echo(f"s2s: {message}", err=True)
+
+
+def report_error(translation: Translation) -> None:
+    if translation.error:
+        warn(f"skipped, because {translation.error}")
 
 
 def report_truncated(count: int, total: int) -> None:
     if count:
-        click.echo(
-            f"s2s: {count:d} of {total} outputs were cut at their length cap; see --max-length", err=True
-        )
+        warn(f"{count:d} of {total} outputs were cut at their length cap; see --max-length")
+
+
+def is_first_process() -> bool:
+    """Under torchrun, only the first process prints and exports."""
+    return os.environ.get("RANK", "0") == "0"

@@ -1,97 +1,60 @@
 """s2s train"""
 
 import shlex
+import tomllib
 from pathlib import Path
+from typing import Any
 
 import click
-import msgspec
 
-from s2s_export.bundle.manifest import BUNDLE_FORMAT, Format
-from s2s_export.bundle.spec import Provenance
-from s2s_export.cli import options
-from s2s_export.errors import needs_extra
-from s2s_export.text.pairs import PairReader
+from s2s_export import api
+from s2s_export.bundle.contract import Format
+from s2s_export.cli import options as shared
+from s2s_export.cli.output import is_first_process
+from s2s_export.errors import OptionError
 
 
 @click.command("train")
-@options.pair_files("", "Training")
-@options.single_option("--dataset", metavar="multi30k|numbers", help="A known corpus, in place of files.")
-@options.pair_files("valid-", "Validation")
-@options.pair_files("test-", "Test")
-@options.pair_reader
-@options.single_option(
-    "--recipe", metavar="NAME|FILE", help="default, g2p, classic-lstm, classic-gru, ... or a TOML file."
+@shared.pair_files(pairs="Training", valid="Validation", test="Test")
+@shared.single_option(
+    "--dataset", metavar="multi30k|numbers", help="Train on a known corpus instead of files."
 )
-@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Such as training.epochs=5.")
-@options.single_option("--init", type=options.FOLDER, metavar="RUN", help="Fine-tune this run's model.")
-@options.device
-@options.run_and_bundle
-def command(
-    dataset: str | None,
-    reader: PairReader,
-    recipe: str | None,
-    settings: tuple[str, ...],
-    init: Path | None,
-    device: str,
-    out: Path,
-    bundle: Path | None,
-    formats: tuple[Format, ...],
-    overwrite: bool,
-    **files: Path | None,
-) -> None:
+@shared.single_option(
+    "--recipe", metavar="NAME|FILE", help="A recipe, such as default or g2p, or a TOML file."
+)
+@click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a key: training.epochs=5.")
+@shared.single_option("--init", type=shared.FOLDER, metavar="RUN", help="Fine-tune this run's model.")
+@shared.device
+@shared.run_out
+@shared.export_to
+@shared.formats
+@shared.overwrite
+def command(changes: tuple[str, ...], bundle: Path | None, formats: tuple[Format, ...], **given: Any) -> None:
     """Train a model. The same command again resumes a training that was stopped."""
-    options.check_formats_have_a_bundle(formats, bundle)
-    pairs, valid, test = (
-        options.read_pair_files(files, prefix, reader) for prefix in ("", "valid-", "test-")
-    )
-    if (pairs is None) == (dataset is None):
+    if (given["pairs"] is None) == (given["dataset"] is None):
         raise click.UsageError("give one of --source with --target, --pairs or --dataset")
-    if bundle is not None:
-        BUNDLE_FORMAT.check_free(bundle, overwrite, keeping=out)
-    with needs_extra("train"):
-        from s2s_export.export.publish import export_bundle
-        from s2s_export.model.run import Run
-        from s2s_export.runtime import torchscript
-        from s2s_training.cluster import join_cluster
-        from s2s_training.corpus import Corpus
-        from s2s_training.datasets import find_dataset
-        from s2s_training.recipe import load_recipe
-        from s2s_training.train import train
+    shared.check_export(bundle, formats, given["overwrite"], given["out"])
+    run = api.train(settings=dict(map(_parse_setting, changes)), command=_command_for_card(), **given)
+    if bundle is not None and is_first_process():
+        api.export(run, out=bundle, formats=formats, overwrite=given["overwrite"])
 
-    if "torchscript" in formats:
-        torchscript.require()  # before the training, not after it
-    known = None if dataset is None else find_dataset(dataset)
-    parent = None if init is None else Run.open(init)
-    name = recipe or ("fine-tune" if parent else known.recipe if known else "default")
-    chosen = load_recipe(name, settings, parent.spec if parent else None)
-    names = [path.name for key in ("source", "target", "pairs") if (path := files[key])]
-    corpus = known.load() if known else Corpus(pairs or [], provenance=Provenance(data=" and ".join(names)))
-    corpus = Corpus(
-        corpus.train,
-        corpus.valid if valid is None else valid,
-        corpus.test if test is None else test,
-        msgspec.structs.replace(corpus.provenance, command=_command_for_card()),
-        corpus.language,
-    )
-    with join_cluster(device) as cluster:
-        train(chosen, corpus, out, cluster, overwrite, parent)
-    if bundle is not None and cluster.leads:
-        export_bundle(Run.open(out), bundle, formats, overwrite)
+
+def _parse_setting(setting: str) -> tuple[str, Any]:
+    key, equals, text = (part.strip() for part in setting.partition("="))
+    if not equals:
+        raise OptionError(f"--set takes KEY=VALUE, such as training.epochs=5, not {setting!r}")
+    try:
+        return key, tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key, text  # it is a bare word, because the shell has removed its quotes
 
 
 def _command_for_card() -> str:
-    """Files go by their last name only: a bundle travels, and should not tell where they were."""
-    context = click.get_current_context()
-    words = ["s2s", "train"]
+    """Names files without their folders, which a bundle should not reveal."""
+    context, words = click.get_current_context(), ["s2s", "train"]
     for option in context.command.params:
-        name = str(option.name)
-        if (
-            name not in ("out", "bundle", "formats", "overwrite")
-            and (given := context.params.get(name)) != option.default
-        ):
-            for value in given if isinstance(given, tuple) else [given] if given else []:
-                words += [
-                    option.opts[0],
-                    Path(value).name if isinstance(value, Path) or name == "recipe" else value,
-                ]
+        given = context.params.get(name := str(option.name))
+        if given and given != option.default and name not in ("out", "bundle", "formats", "overwrite"):
+            for it in given if isinstance(given, tuple) else [given]:
+                words += [option.opts[0], Path(it).name if isinstance(it, Path) or name == "recipe" else it]
     return shlex.join([*words, "--out", "RUN"])

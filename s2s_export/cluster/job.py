@@ -1,4 +1,4 @@
-"""A dataset through a pool of actors, each with a Translator of its own."""
+"""Runs a dataset through a pool of actors, each with a Translator of its own."""
 
 import logging
 import re
@@ -9,6 +9,7 @@ from typing import Any
 from s2s_export.errors import InputError, OptionError, S2SError, needs_extra
 from s2s_export.files import staged_folder
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
+from s2s_export.runtime.processing.preprocessing import check_options
 from s2s_export.runtime.translation import Translation
 from s2s_export.runtime.translator import Translator
 
@@ -16,19 +17,36 @@ with needs_extra("ray"):
     import pyarrow as pa
     import ray.data
 
-    from s2s_export.cluster.rows import RESULTS, check_file, read_rows
+    from s2s_export.cluster.rows import RESULTS, check_file, count_marked, read_rows
 
 _BLOCK_BYTES = 1 << 18  # an actor takes a block at a time, and Ray's own would hold most files whole
 _FILE_ROWS = 100_000
 _OWN_ERROR = re.compile(r"s2s_export\.errors\.\w+: (.*)")
 
 
-def read_files(
-    paths: Sequence[Path], column: str = "source", encoding: str = "utf-8", keep_going: bool = False
-) -> ray.data.Dataset:
-    """Text or Parquet files, which every node must see, with the columns `file` and `line` added."""
-    for path in paths:
-        check_file(path, column)
+def translate_files(
+    translator: Translator,
+    options: DecodeOptions,
+    files: Sequence[Path],
+    output: Path,
+    address: str,
+    encoding: str,
+    **job: Any,
+) -> tuple[int, int, int]:
+    """Returns `count_marked` of the results. `job` holds the keywords of `translate_dataset`."""
+    check_options(translator.bundle, options)
+    if output.exists() and any(output.iterdir()):
+        raise OptionError(f"{output} is not empty: name a new folder")
+    for path in files:
+        check_file(path, job["column"])
+    join_cluster(address, job["actors"], job["gpu"])
+    rows = read_files(files, job["column"], encoding, options.keep_going)
+    write_results(translate_dataset(rows, translator, options, **job), output)
+    return count_marked(output)
+
+
+def read_files(paths: Sequence[Path], column: str, encoding: str, keep_going: bool) -> ray.data.Dataset:
+    """Reads text or Parquet files, which every node must see, and adds the columns `file` and `line`."""
 
     def read(files: pa.Table) -> Iterator[pa.Table]:
         for file in files.to_pylist():
@@ -74,7 +92,7 @@ class _Actor:
         found = self._translator.translate_batch(lines, self._options, keep_going=True)
         errors = [_error(rows, index, result) for index, result in enumerate(found)]
         if not self._options.keep_going and any(errors):
-            raise InputError(f"{next(filter(None, errors))}; --keep-going marks such lines and carries on")
+            raise InputError(f"{next(filter(None, errors))}; --keep-going marks such lines and continues")
         columns = [[getattr(result, name) for result in found] for name in ("text", "score", "truncated")]
         for (name, kind), values in zip(RESULTS.items(), [*columns, errors], strict=True):
             rows = rows.append_column(name, pa.array(values, kind))
@@ -82,7 +100,7 @@ class _Actor:
 
 
 def _error(rows: pa.Table, index: int, result: Translation) -> str | None:
-    """Named by the row's own identity, not by its place in a batch."""
+    """Names the row by its file and line, not by its place in a batch."""
     if result.error is None:
         return None
     known = "file" in rows.column_names and "line" in rows.column_names
@@ -91,20 +109,19 @@ def _error(rows: pa.Table, index: int, result: Translation) -> str | None:
 
 
 def join_cluster(address: str, actors: int | None, gpu: bool) -> None:
-    ray.init(
-        address,
-        include_dashboard=False,
-        logging_level=logging.ERROR,
-        log_to_driver=False,
-        ignore_reinit_error=True,
-    )
+    quiet: dict[str, Any] = {
+        "include_dashboard": False,
+        "logging_level": logging.ERROR,
+        "log_to_driver": False,
+    }
+    ray.init(address, ignore_reinit_error=True, **quiet)
     resource = "GPU" if gpu else "CPU"
     if (available := int(ray.cluster_resources().get(resource, 0))) < (actors or 1):
         raise OptionError(f"{actors or 1} actors need as many {resource}s, and the cluster has {available}")
 
 
 def write_results(results: ray.data.Dataset, folder: Path) -> None:
-    """As Parquet files in a folder that appears whole or not at all."""
+    """Writes Parquet files into a folder that appears whole or not at all."""
     with staged_folder(folder) as staging:
         try:
             results.write_parquet(str(staging), min_rows_per_file=_FILE_ROWS, ray_remote_args={"num_cpus": 0})

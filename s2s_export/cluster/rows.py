@@ -1,4 +1,4 @@
-"""Files as tables whose rows say where they came from."""
+"""Reads files as tables whose rows say where they came from."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +14,7 @@ RESULTS = {"translation": pa.string(), "score": pa.float64(), "truncated": pa.bo
 
 
 def check_file(path: Path, column: str) -> None:
-    """All that can be refused before a cluster starts."""
+    """Refuses all that can be refused before a cluster starts."""
     if not path.is_file():
         raise InputError(f"cannot read {path}: there is no such file")
     if path.suffix == ".parquet":
@@ -51,7 +51,7 @@ def read_rows(path: Path, name: str, column: str, encoding: str, cut_long: bool)
 
 
 def count_marked(folder: Path) -> tuple[int, int, int]:
-    """Of the results in `folder`: all rows, those that were cut, and those that were skipped."""
+    """Counts all rows of the results, those that were truncated, and those that were skipped."""
     total = cut = skipped = 0
     for path in folder.glob("*.parquet"):
         marks = pq.read_table(path, columns=["truncated", "error"])

@@ -1,4 +1,4 @@
-"""Writing a bundle, which takes its place only once it has passed the parity check."""
+"""Writes a bundle, which takes its place only after it has passed the parity check."""
 
 import logging
 from collections.abc import Sequence
@@ -6,92 +6,55 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from s2s_export.bundle.card import facts, model_card
+from s2s_export.bundle import contract
+from s2s_export.bundle.card import describe_bundle, model_card
+from s2s_export.bundle.contract import FORMATS, Format, Graph
 from s2s_export.bundle.folder import Bundle
-from s2s_export.bundle.manifest import (
-    BUNDLE_FORMAT,
-    CARD,
-    FORMATS,
-    FP16_GRAPHS,
-    ONNX_GRAPHS,
-    WEIGHTS,
-    FastForm,
-    Format,
-    Manifest,
-)
+from s2s_export.bundle.manifest import BUNDLE_FORMAT, CARD, Manifest
 from s2s_export.bundle.stored import Checksum, checksums_of
 from s2s_export.errors import TorchScriptError
-from s2s_export.export.cpu_form import cpu_graphs
-from s2s_export.export.damage import undamaged_model
-from s2s_export.export.int8_form import write_int8_form
-from s2s_export.export.onnx_files import write_graphs
-from s2s_export.export.onnx_graphs import Graphs, trace_graphs
-from s2s_export.export.pairs import held_out_references
-from s2s_export.export.parity import check_parity, parity_table, require_parity
-from s2s_export.export.quality_check import FEWEST_LINES, QualityCheck
-from s2s_export.export.torchscript import write_torchscript
-from s2s_export.model.graphs import EncoderGraph, StepGraph
-from s2s_export.model.run import Run
-from s2s_export.model.seq2seq import Seq2Seq
-from s2s_export.model.weights import save_tensors
+from s2s_export.export.checks.parity import check_parity
+from s2s_export.export.config import ExportConfig, Job
+from s2s_export.export.serialize import write_onnx, write_torchscript
+from s2s_export.export.table import build_table
+from s2s_export.export.trace import trace_graphs
+from s2s_export.export.variants import check_skipped
+from s2s_export.model.graphs import graph_modules
+from s2s_export.run.folder import Run
 
 log = logging.getLogger(__name__)
 
 
-def export_bundle(run: Run, folder: Path, asked: Sequence[Format] = (), overwrite: bool = False) -> None:
-    """In the formats that are `asked` for, or else in all that the installed torch can write."""
+def export_bundle(
+    run: Run, folder: Path, asked: Sequence[Format], overwrite: bool, config: ExportConfig
+) -> None:
+    """Writes the formats that are `asked` for, or else all that the installed torch can write."""
     BUNDLE_FORMAT.check_free(folder, overwrite, keeping=run.folder)
-    model = undamaged_model(run)
-    modules = EncoderGraph(model).eval(), StepGraph(model, run.spec.banned_ids).eval()
-    log.info(
-        "Exporting %s%s.", run.folder, "" if run.record.finished else ", whose training has not finished"
-    )
+    check_skipped(config.skip)
+    job = Job(run, run.checked_model(), config)
+    modules = graph_modules(job.model, run.spec.banned_ids)
+    log.info("Exporting %s%s.", run, "" if run.record.finished else ", whose training has not finished")
     with BUNDLE_FORMAT.staged(folder) as staging:
         run.source.save(staging, "source")
         run.target.save(staging, "target")
-        formats = [name for name in FORMATS if name in (asked or FORMATS)]
-        if "torchscript" in formats:
-            try:
-                write_torchscript(staging, modules)
-            except TorchScriptError as error:
-                if asked:
-                    raise
-                log.warning("Left out TorchScript, as %s.", error)
-                formats.remove("torchscript")
-        int8 = fp16 = None
-        if "onnx" in formats:
-            int8, fp16 = _write_onnx(staging, trace_graphs(*modules), run, model)
-        else:
-            save_tensors(staging / WEIGHTS, model.state_dict())
-        manifest = Manifest(run.spec, formats, int8, fp16, checksums_of(staging))
-        described = facts(manifest, len(run.source), len(run.target))
-        (staging / CARD).write_bytes(card := model_card(described).encode())
+        scripted: list[Graph] = []
+        try:
+            scripted = write_torchscript(staging, *modules) if "torchscript" in (asked or FORMATS) else []
+        except TorchScriptError as error:
+            if asked:
+                raise
+            log.warning("Left out TorchScript, because %s.", error)
+        with_onnx = "onnx" in (asked or FORMATS)
+        table, quality = build_table(trace_graphs(*modules), job, staging) if with_onnx else ([], {})
+        write_onnx(staging, table, job.model.state_dict())
+        rows = [row for row, _ in table] + scripted
+        manifest = Manifest(run.spec, rows, (contract.STATE,), quality, checksums_of(staging))
+        BUNDLE_FORMAT.write(staging, manifest)
+
+        report = check_parity(bundle := Bundle(staging), run)
+        log.info("%s", report)
+        report.require()
+        (staging / CARD).write_bytes(card := model_card(bundle).encode())
         BUNDLE_FORMAT.write(staging, replace(manifest, card=Checksum.of(card)))
-
-        results = check_parity(Bundle(staging), run)
-        log.info("%s", parity_table(results))
-        require_parity(results)
         BUNDLE_FORMAT.check_free(folder, overwrite)  # it may have been taken meanwhile
-    log.info("Wrote %s. Fast form: %s.", folder, described["Fast form"])
-
-
-def _write_onnx(
-    folder: Path, traced: Graphs, run: Run, model: Seq2Seq
-) -> tuple[FastForm | None, FastForm | None]:
-    """Returns the measurements of the int8 and the fp16 form."""
-    projected = traced.projected(head_offset=model.config.decoder_size)
-    late = projected.reordering_late()
-    exact = late.with_distribution().named(ONNX_GRAPHS) | cpu_graphs(projected, model.config, len(run.source))
-    if len(run.validation()) < FEWEST_LINES:
-        log.warning(
-            "The run has too few validation pairs to check int8 or fp16 on, so the bundle runs exact."
-        )
-        write_graphs(folder, exact, WEIGHTS, model.state_dict())
-        return None, None
-    write_graphs(folder, exact | late.in_fp16().named(FP16_GRAPHS), WEIGHTS, model.state_dict())
-    check = QualityCheck(folder, run, held_out_references(run))
-    fp16 = check.measure(FP16_GRAPHS)
-    if not fp16.is_cheap:
-        for name in FP16_GRAPHS:
-            (folder / name).unlink()
-    return write_int8_form(folder, traced, run, model, check), fp16
+    log.info("Wrote %s. On the CPU: %s.", folder, describe_bundle(bundle)["On the CPU"])

@@ -5,19 +5,19 @@ from pathlib import Path
 import torch
 
 from s2s_export.bundle.folder import Bundle
-from s2s_export.bundle.manifest import SHORTLIST, WEIGHTS
+from s2s_export.bundle.manifest import WEIGHTS
 from s2s_export.bundle.stored import checksums_of
-from s2s_export.model.run import LEXICON, RUN_FORMAT, RunRecord
-from s2s_export.model.weights import load_tensors, save_tensors
-from s2s_export.runtime.shortlist import Shortlist
+from s2s_export.run.folder import LEXICON, RUN_FORMAT, RunRecord
+from s2s_export.run.tensors import load_tensors, save_tensors
+from s2s_export.runtime.backends.shortlist import Shortlist
 
 
 def rebuild_run(bundle: Bundle, folder: Path) -> None:
     tensors = load_tensors(bundle.path(WEIGHTS))
     bundle.source.save(folder, "source")
     bundle.target.save(folder, "target")
-    if SHORTLIST in bundle.manifest.files:
-        shortlist = Shortlist.load(bundle.read(SHORTLIST))
+    if file := next((graph.shortlist for graph in bundle.manifest.graphs if graph.shortlist), None):
+        shortlist = Shortlist.load(bundle.read(file))
         counts = torch.zeros(len(bundle.target), dtype=torch.int64)
         counts[shortlist.common] = torch.arange(len(shortlist.common), 0, -1)  # only their order is known
         save_tensors(folder / LEXICON, {"counts": counts, "likely": torch.from_numpy(shortlist.likely)})

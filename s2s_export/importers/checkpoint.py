@@ -13,7 +13,7 @@ from torch import Tensor
 from s2s_export.errors import CheckpointError
 
 _ALLOWED_TYPES = [argparse.Namespace]  # OpenNMT-py's options
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
@@ -33,15 +33,15 @@ def _unreadable(path: Path, error: Exception) -> str:
         types = sorted(torch.serialization.get_unsafe_globals_in_checkpoint(path))
     if not types:
         return "is cut short, or is not a PyTorch checkpoint of plain data"
-    mend = (
+    fix = (
         "convert an OpenNMT-py 2.x checkpoint to 3.x first"
         if any(name.startswith("torchtext") for name in types)
         else "save the model's state_dict() in its place"
     )
-    return f"holds objects that would run code as they load ({_some(types)}): {mend}"
+    return f"holds objects that would run code as they load ({_some(types)}): {fix}"
 
 
-class Reading:
+class CheckpointReader:
     """Hands out a checkpoint's weights, and collects every reason why it cannot be run exactly."""
 
     def __init__(self, path: Path, toolkit: str) -> None:
@@ -65,12 +65,12 @@ class Reading:
         self._reasons += [reason for reason, failed in checks.items() if failed]
 
     def size(self, name: str, axis: int) -> int:
-        """Of a matrix. It is 1 where `take` will find fault with the matrix."""
+        """Returns a matrix's size on one axis, or 1 if `take` will report the matrix as faulty."""
         weight = self._weights.get(name)
         return max(1, weight.size(axis)) if isinstance(weight, Tensor) and weight.dim() == 2 else 1
 
     def take(self, name: str, *shape: int) -> Tensor:
-        """Zeros stand in for a faulty weight, so that the reading can go on to find all other faults."""
+        """Zeros stand in for a faulty weight, so that reading can continue to find all other faults."""
         weight = self._weights.get(name)
         self._taken.add(name)
         if not isinstance(weight, Tensor) or not weight.is_floating_point():
@@ -84,7 +84,7 @@ class Reading:
         return torch.zeros(()).expand(shape)
 
     def forget_weights(self) -> None:
-        """For a model of another kind altogether, of whose weights there is nothing to say."""
+        """Stops reporting weights, which is pointless for a model of an entirely different kind."""
         self._taken, self._faults = set(self._weights), {}
 
     def check(self) -> None:
@@ -104,5 +104,5 @@ class Reading:
 
 
 def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + f" and {more} more" * (more > 0)
+    more = len(names) - _MAX_NAMED
+    return ", ".join(names[:_MAX_NAMED]) + (f" and {more} more" if more > 0 else "")

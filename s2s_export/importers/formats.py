@@ -11,21 +11,23 @@ from s2s_export.importers.checkpoint import load_checkpoint
 from s2s_export.importers.foreign import Foreign, write_run
 from s2s_export.importers.joeynmt import CONFIG, read_joeynmt
 from s2s_export.importers.opennmt import read_opennmt
-from s2s_export.importers.sides import Told
+from s2s_export.importers.sides import SideOptions
 from s2s_export.importers.tutorial import read_tutorial
 
 
-def import_run(path: Path, folder: Path, source: Told, target: Told, metric: Metric | None = None) -> None:
+def import_run(
+    path: Path, folder: Path, source: SideOptions, target: SideOptions, metric: Metric | None = None
+) -> None:
     """Writes a run into the empty `folder`."""
     if not (path / BUNDLE_FORMAT.file).exists():
         write_run(_read_foreign(path, source, target), folder, metric)
-    elif metric or any(told.vocabulary or told.tokenizer for told in (source, target)):
+    elif metric or any(given.vocabulary or given.tokenizer for given in (source, target)):
         raise OptionError(f"{path} is a bundle, which has its own vocabularies, tokenizers and metric")
     else:
         rebuild_run(Bundle(path), folder)
 
 
-def _read_foreign(path: Path, source: Told, target: Told) -> Foreign:
+def _read_foreign(path: Path, source: SideOptions, target: SideOptions) -> Foreign:
     if path.is_dir():
         if not ((path / CONFIG).exists() and any(path.glob("*.ckpt"))):
             raise CheckpointError(

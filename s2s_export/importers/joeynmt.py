@@ -8,10 +8,10 @@ import yaml
 from msgspec import Struct
 
 from s2s_export.errors import CheckpointError
-from s2s_export.importers.checkpoint import Reading, load_checkpoint
+from s2s_export.importers.checkpoint import CheckpointReader, load_checkpoint
 from s2s_export.importers.foreign import Foreign, Layers, Size, read_settings
 from s2s_export.importers.mapping import Mapping, stacked
-from s2s_export.importers.sides import Side, Told, places, read_vocabulary
+from s2s_export.importers.sides import Side, SideOptions, places, read_vocabulary
 from s2s_export.model.config import Cell, ModelConfig
 from s2s_export.text.lines import read_lines
 from s2s_export.text.tokenizers import TokenizerConfig
@@ -107,66 +107,70 @@ class _Config(Struct, frozen=True):
     testing: _Testing = _Testing()
 
 
-def read_joeynmt(path: Path, checkpoint: dict[str, Any] | None, source: Told, target: Told) -> Foreign:
+def read_joeynmt(
+    path: Path, checkpoint: dict[str, Any] | None, source: SideOptions, target: SideOptions
+) -> Foreign:
     """`path` is the model's folder, or else `checkpoint`'s file in it."""
-    reading, folder = Reading(path, "JoeyNMT"), path if checkpoint is None else path.parent
+    reader, folder = CheckpointReader(path, "JoeyNMT"), path if checkpoint is None else path.parent
     try:
         settings = yaml.safe_load("\n".join(read_lines(folder / CONFIG)))
     except yaml.YAMLError as error:
         raise CheckpointError(f"{folder / CONFIG} is not valid YAML: {error}") from error
-    config = read_settings(reading, settings, _Config, CONFIG)
+    config = read_settings(reader, settings, _Config, CONFIG)
     checkpoint = checkpoint or load_checkpoint(_checkpoint_in(folder, config.testing))
-    reading.add_weights(checkpoint.get("model_state"))
+    reader.add_weights(checkpoint.get("model_state"))
 
     symbols, metrics = config.data.special_symbols, config.testing.eval_metrics
     unwritten = [symbols.sep_token or symbols.pad_token, *(symbols.lang_tags or [])]
     return Foreign(
-        reading,
-        _side(reading, source, config.data.src, symbols, folder / "src_vocab.txt"),
-        _side(reading, target, config.data.trg, symbols, folder / "trg_vocab.txt"),
-        _mapping(reading, config.model),
+        reader,
+        _side(reader, source, config.data.src, symbols, folder / "src_vocab.txt"),
+        _side(reader, target, config.data.trg, symbols, folder / "trg_vocab.txt"),
+        _mapping(reader, config.model),
         "sequence_error" if "sequence_accuracy" in metrics and "bleu" not in metrics else "bleu",
-        unwritten + [symbols.unk_token] * (not config.testing.generate_unk),
+        unwritten + ([] if config.testing.generate_unk else [symbols.unk_token]),
         config.testing.length_penalty,
     )
 
 
 def _checkpoint_in(folder: Path, testing: _Testing) -> Path:
-    """The one that JoeyNMT would translate with. Its links are often lost when a folder is copied."""
+    """Returns the checkpoint that JoeyNMT would use. Its links are often lost when a folder is copied."""
     chosen = places(testing.load_model, folder)[:1] if testing.load_model else []
     others = sorted(path for path in folder.glob("*.ckpt") if path.is_file())
-    for path in chosen or [folder / "best.ckpt", *others * (len(others) == 1)]:
+    for path in chosen or [folder / "best.ckpt", *(others if len(others) == 1 else [])]:
         if path.is_file():
             return path
     choices = f"name one of {', '.join(path.name for path in others)}" if others else "nor any other"
     raise CheckpointError(f"{folder} has no {chosen[0].name if chosen else 'best.ckpt'}: {choices}")
 
 
-def _side(reading: Reading, told: Told, text: _Text, symbols: _Symbols, vocabulary: Path) -> Side:
-    tokens, subwords = read_vocabulary(reading, told, vocabulary), text.tokenizer_cfg or _Subwords()
+def _side(
+    reader: CheckpointReader, given: SideOptions, text: _Text, symbols: _Symbols, vocabulary: Path
+) -> Side:
+    tokens, subwords = read_vocabulary(reader, given, vocabulary), text.tokenizer_cfg or _Subwords()
     merges = text.level == "bpe" and (text.tokenizer_type or text.bpe_type) != "sentencepiece"
     if merges and subwords.separator != CONTINUED:
         clash = any(token.endswith(CONTINUED) for token in tokens)
-        reading.refuse_any({f"{told.name} tokens end both in {subwords.separator} and in {CONTINUED}": clash})
-        stems = (token.removesuffix(subwords.separator) for token in tokens)
-        tokens = [stem + CONTINUED * (stem != token) for stem, token in zip(stems, tokens, strict=True)]
+        reader.refuse_any({f"{given.name} tokens end both in {subwords.separator} and in {CONTINUED}": clash})
+        stems = {token: token.removesuffix(subwords.separator) for token in tokens}
+        tokens = [token if stems[token] == token else stems[token] + CONTINUED for token in tokens]
     model = subwords.codes if merges else subwords.model_file
     return Side(
-        told,
+        given,
         tokens,
         [symbols.unk_token, symbols.pad_token, symbols.bos_token, symbols.eos_token],
-        TokenizerConfig("imported", text.lang, lowercase=text.lowercase, end_token=told.name == "source"),
+        TokenizerConfig("imported", text.lang, lowercase=text.lowercase, end_token=given.name == "source"),
         Scheme(
             "characters" if text.level == "char" else "words",
             known_only=text.level == "bpe",
-            moses=text.lang * (subwords.pretokenizer.lower() == "moses"),
+            moses=text.lang if subwords.pretokenizer.lower() == "moses" else "",
             tidies=text.normalize,
         ),
         places(model, vocabulary.parent) if text.level == "bpe" else (),
     )
 
 
-def _mapping(reading: Reading, model: _Model) -> Mapping:
+def _mapping(reader: CheckpointReader, model: _Model) -> Mapping:
     encoder, decoder = model.encoder, model.decoder
     target_embeddings = encoder.embeddings if model.tied_embeddings else decoder.embeddings
     config = ModelConfig(
@@ -189,12 +193,8 @@ def _mapping(reading: Reading, model: _Model) -> Mapping:
         head_activation="tanh",
         head_size=decoder.hidden_size,
     )
-    mapping, take, size, width = (
-        Mapping(reading, config),
-        reading.take,
-        config.decoder_size,
-        config.encoder_width,
-    )
+    mapping, take = Mapping(reader, config), reader.take
+    size, width = config.decoder_size, config.encoder_width
     mapping.embeddings(
         "src_embed.lut.weight", "trg_embed.lut.weight", encoder.embeddings.factor / target_embeddings.factor
     )
@@ -204,7 +204,8 @@ def _mapping(reading: Reading, model: _Model) -> Mapping:
     if decoder.init_hidden == "bridge":
         bridge = take("decoder.bridge_layer.weight", size, width), take("decoder.bridge_layer.bias", size)
     else:  # "last" takes as much of the final state as fits, and anything else is "zero"
-        bridge = torch.eye(size, width) * (decoder.init_hidden == "last"), torch.zeros(size)
+        weight = torch.eye(size, width) if decoder.init_hidden == "last" else torch.zeros(size, width)
+        bridge = weight, torch.zeros(size)
     for layer in range(config.decoder_layers):
         for part in range(config.state_parts):
             mapping.bridge(layer, part, *bridge)
@@ -220,13 +221,13 @@ def _mapping(reading: Reading, model: _Model) -> Mapping:
     transformers = {
         "its encoder is a Transformer": encoder.type == "transformer",
         # Releases differ in what a decoder is when config.yaml does not say.
-        "its decoder is a Transformer": decoder.type == "transformer" or "decoder.pe.pe" in reading,
+        "its decoder is a Transformer": decoder.type == "transformer" or "decoder.pe.pe" in reader,
     }
-    reading.refuse_any(transformers)
+    reader.refuse_any(transformers)
     if any(transformers.values()):
-        reading.forget_weights()
+        reader.forget_weights()
     elif decoder.activation != "tanh":
-        reading.refuse(
+        reader.refuse(
             f"its activation is {decoder.activation}, and JoeyNMT's recurrent decoder runs only tanh"
         )
     return mapping

@@ -5,23 +5,23 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from s2s_export.importers.checkpoint import Reading
+from s2s_export.importers.checkpoint import CheckpointReader
 from s2s_export.model.config import Cell, ModelConfig
 
 GATES: dict[Cell, int] = {"lstm": 4, "gru": 3}
 
 LayerName = Callable[[str, int], str]
-"""From a name such as "weight_ih", and a layer's index, to the checkpoint's name."""
+"""Such a function maps a name such as "weight_ih", and a layer's index, to the checkpoint's name."""
 
 
 def stacked(module: str) -> LayerName:
-    """The names within an nn.LSTM or nn.GRU."""
+    """Names the weights as nn.LSTM and nn.GRU do."""
     return lambda name, layer: f"{module}.{name}_l{layer}"
 
 
 class Mapping:
-    def __init__(self, reading: Reading, config: ModelConfig) -> None:
-        self.config, self.take, self._size = config, reading.take, reading.size
+    def __init__(self, reader: CheckpointReader, config: ModelConfig) -> None:
+        self.config, self.take, self._size = config, reader.take, reader.size
         self.weights: dict[str, Tensor] = {}
 
     def embeddings(self, source: str, target: str, source_factor: float = 1) -> None:
@@ -42,7 +42,7 @@ class Mapping:
         for layer in range(config.encoder_layers):
             width = config.encoder_width if layer else config.source_embedding
             for name, shape in _layer_shapes(config.source_cell, width, config.encoder_size).items():
-                for way in ["", "_reverse"][: 1 + config.bidirectional]:
+                for way in ["", "_reverse"][: config.directions]:
                     weight = self.take(names(name, layer) + way, *shape)
                     self.weights[f"encoder.layers.{layer}.rnn.{name}_l0{way}"] = weight
 
@@ -54,10 +54,8 @@ class Mapping:
             for name, shape in _layer_shapes(config.cell, width, config.decoder_size).items():
                 weight = self.take(names(name, layer), *shape)
                 if config.feed_width and (layer, name) == (0, "weight_ih"):
-                    weight, self.weights["decoder.feed_gates.weight"] = (
-                        weight[:, :embedding],
-                        weight[:, embedding:],
-                    )
+                    self.weights["decoder.feed_gates.weight"] = weight[:, embedding:]
+                    weight = weight[:, :embedding]
                 self.weights[f"decoder.layers.{layer}.rnn.{name}_l0"] = weight
 
     def bridge(self, layer: int, part: int, weight: Tensor, bias: Tensor | None = None) -> None:

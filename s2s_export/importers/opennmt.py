@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 import torch
 from msgspec import Meta, Struct
 
-from s2s_export.importers.checkpoint import Reading
+from s2s_export.importers.checkpoint import CheckpointReader
 from s2s_export.importers.foreign import Foreign, Layers, Size, read_settings
 from s2s_export.importers.mapping import Mapping, stacked
-from s2s_export.importers.sides import Side, Told, places
+from s2s_export.importers.sides import Side, SideOptions, places
 from s2s_export.model.config import ModelConfig
-from s2s_export.model.weights import load_tensors
+from s2s_export.run.tensors import load_tensors
 from s2s_export.text.tokenizers.units import Scheme
 
 _SPECIALS = ["<unk>", "<blank>", "<s>", "</s>"]
@@ -77,32 +77,32 @@ class _Vocabularies(Struct, frozen=True):
     decoder_start_token: str = "<s>"
 
 
-def read_opennmt(path: Path, checkpoint: dict[str, Any], source: Told, target: Told) -> Foreign:
-    reading = Reading(path, "OpenNMT-py")
+def read_opennmt(path: Path, checkpoint: dict[str, Any], source: SideOptions, target: SideOptions) -> Foreign:
+    reader = CheckpointReader(path, "OpenNMT-py")
     settings = _settings(checkpoint["opt"])
-    options = read_settings(reading, settings, _Options, "opt")
-    vocabularies = read_settings(reading, checkpoint["vocab"], _Vocabularies, "vocab")
-    reading.add_weights(checkpoint.get("model"))
+    options = read_settings(reader, settings, _Options, "opt")
+    vocabularies = read_settings(reader, checkpoint["vocab"], _Vocabularies, "vocab")
+    reader.add_weights(checkpoint.get("model"))
     if isinstance(generator := checkpoint.get("generator"), dict):  # converted from 2.x, it has "0.weight"
-        reading.add_weights({f"generator.{key}".replace(".0.", "."): it for key, it in generator.items()})
+        reader.add_weights({f"generator.{key}".replace(".0.", "."): it for key, it in generator.items()})
     if "model" not in checkpoint:  # saved with save_format: safetensors
         for shard in path.parent.glob(f"{glob.escape(path.stem)}.*safetensors"):
-            reading.add_weights(load_tensors(shard))
+            reader.add_weights(load_tensors(shard))
 
     start = vocabularies.decoder_start_token
-    reading.refuse_any(_outside_the_family(options) | {f"its decoder starts from {start!r}": start != "<s>"})
+    reader.refuse_any(_outside_the_family(options) | {f"its decoder starts from {start!r}": start != "<s>"})
     if options.share_vocab and not target.tokenizer:
-        target = Told(target.name, tokenizer=source.tokenizer)
+        target = SideOptions(target.name, tokenizer=source.tokenizer)
     # A source never has these, so a vocabulary that was converted from 2.x may lack them.
     unread = [token for token in _SPECIALS[2:] if token not in vocabularies.src]
     sides, source_tokens = [], vocabularies.src + unread
-    for told, prefix, tokens in [(source, "src_", source_tokens), (target, "tgt_", vocabularies.tgt)]:
+    for given, prefix, tokens in [(source, "src_", source_tokens), (target, "tgt_", vocabularies.tgt)]:
         prefix = "src_" if options.share_vocab else prefix
         own = {key.removeprefix(prefix): it for key, it in (settings or {}).items() if key.startswith(prefix)}
-        sides.append(_side(reading, told, tokens, options, read_settings(reading, own, _Subwords, "opt")))
-    mapping = _mapping(reading, options)
+        sides.append(_side(reader, given, tokens, options, read_settings(reader, own, _Subwords, "opt")))
+    mapping = _mapping(reader, options)
     mapping.add_source_rows(len(unread))
-    return Foreign(reading, sides[0], sides[1], mapping, stop_early=True)
+    return Foreign(reader, sides[0], sides[1], mapping, stop_early=True)
 
 
 def _settings(saved: object) -> dict[str, Any] | None:
@@ -132,10 +132,12 @@ def _outside_the_family(options: _Options) -> dict[str, object]:
     }
 
 
-def _side(reading: Reading, told: Told, tokens: list[str], options: _Options, subwords: _Subwords) -> Side:
+def _side(
+    reader: CheckpointReader, given: SideOptions, tokens: list[str], options: _Options, subwords: _Subwords
+) -> Side:
     transforms = {*options.transforms, *options._all_transform}
-    if told.tokenizer == "whitespace":
-        return Side(told, tokens, _SPECIALS)
+    if given.tokenizer == "whitespace":
+        return Side(given, tokens, _SPECIALS)
     tokenizing, rewriting = transforms & _TOKENIZING, sorted(transforms & _REWRITING)
     unmatched = {
         f"has the transform {', '.join(rewriting)}": rewriting,
@@ -144,31 +146,31 @@ def _side(reading: Reading, told: Told, tokens: list[str], options: _Options, su
         "has a vocab_threshold": tokenizing and subwords.subword_vocab and subwords.vocab_threshold,
     }
     if causes := [cause for cause, holds in unmatched.items() if holds]:
-        reading.refuse(
-            f"its {told.name} text {' and '.join(causes)}: "
-            f"prepare the text yourself, and pass --{told.name}-tokenizer whitespace"
+        reader.refuse(
+            f"its {given.name} text {' and '.join(causes)}: "
+            f"prepare the text yourself, and pass --{given.name}-tokenizer whitespace"
         )
     scheme, has_model = Scheme(), bool(tokenizing)
     if "onmt_tokenize" in tokenizing:
-        given = subwords.onmttok_kwargs
-        given = ast.literal_eval(given) if isinstance(given, str) else given
+        kwargs = subwords.onmttok_kwargs
+        kwargs = ast.literal_eval(kwargs) if isinstance(kwargs, str) else kwargs
         scheme = Scheme(
-            "onmttok", options={key: it for key, it in given.items() if not key.endswith("_path")}
+            "onmttok", options={key: it for key, it in kwargs.items() if not key.endswith("_path")}
         )
         has_model = subwords.subword_type != "none"
-    if has_model and options.update_vocab and not (options.override_opts or told.tokenizer):
-        reading.refuse(
-            f"with update_vocab it may still name its earlier {told.name} subword model: "
-            f"name the right one with --{told.name}-tokenizer FILE"
+    if has_model and options.update_vocab and not (options.override_opts or given.tokenizer):
+        reader.refuse(
+            f"with update_vocab it may still name its earlier {given.name} subword model: "
+            f"name the right one with --{given.name}-tokenizer FILE"
         )
-    files = places(subwords.subword_model or "model", reading.path.parent) if has_model else ()
-    return Side(told, tokens, _SPECIALS, scheme=scheme, model_files=files)
+    files = places(subwords.subword_model or "model", reader.path.parent) if has_model else ()
+    return Side(given, tokens, _SPECIALS, scheme=scheme, model_files=files)
 
 
-def _mapping(reading: Reading, options: _Options) -> Mapping:
-    both_ways, attention = options.encoder_type == "brnn", options.global_attention
-    encoder_size, size = options.enc_hid_size // (1 + both_ways), options.dec_hid_size
-    width = encoder_size * (1 + both_ways)
+def _mapping(reader: CheckpointReader, options: _Options) -> Mapping:
+    directions, attention = 2 if options.encoder_type == "brnn" else 1, options.global_attention
+    encoder_size, size = options.enc_hid_size // directions, options.dec_hid_size
+    width = encoder_size * directions
     copies_state = not options.bridge and options.enc_layers == options.dec_layers and width == size
     dropouts = options.dropout if isinstance(options.dropout, list) else [options.dropout]
     config = ModelConfig(
@@ -178,7 +180,7 @@ def _mapping(reading: Reading, options: _Options) -> Mapping:
         dropout=min(max([0, *dropouts[-1:]]), 0.9),
         encoder_size=encoder_size,
         encoder_layers=options.enc_layers,
-        bidirectional=both_ways,
+        bidirectional=directions == 2,
         bridge="copy" if copies_state else "joint",
         bridge_activation="relu" if options.bridge else "none",
         decoder_size=size,
@@ -189,7 +191,7 @@ def _mapping(reading: Reading, options: _Options) -> Mapping:
         head_activation="tanh" if attention in ("dot", "general") else "none",
         head_size=size,
     )
-    mapping = Mapping(reading, config)
+    mapping = Mapping(reader, config)
     mapping.embeddings(f"encoder.{_EMBEDDING}", f"decoder.{_EMBEDDING}")
     mapping.encoder(stacked("encoder.rnn"))
     cells = options.input_feed
@@ -201,14 +203,14 @@ def _mapping(reading: Reading, options: _Options) -> Mapping:
     _map_attention(mapping)
     mapping.output("generator.weight", "generator.bias", size)
     if options.encoder_type not in ("rnn", "brnn") or options.decoder_type != "rnn":
-        reading.forget_weights()
+        reader.forget_weights()
     return mapping
 
 
 def _map_bridge(mapping: Mapping, learned: bool) -> None:
     """Its linear reads the final states of all layers and directions, cut into one row for each direction."""
     config = mapping.config
-    row, directions = config.encoder_layers * config.encoder_size, 1 + config.bidirectional
+    row, directions = config.encoder_layers * config.encoder_size, config.directions
     for part in range(config.state_parts):
         weight, bias = torch.eye(row), torch.zeros(row)
         if learned:

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from s2s_export.importers.checkpoint import Reading
+from s2s_export.importers.checkpoint import CheckpointReader
 from s2s_export.importers.foreign import Foreign
 from s2s_export.importers.mapping import Mapping, stacked
-from s2s_export.importers.sides import Side, Told, read_vocabulary
+from s2s_export.importers.sides import Side, SideOptions, read_vocabulary
 from s2s_export.model.config import ModelConfig
 from s2s_export.text.tokenizers import TokenizerConfig
 
@@ -18,43 +18,43 @@ _SOURCE = TokenizerConfig("spacy", "de", lowercase=True, reverse=True, start_tok
 _TARGET = TokenizerConfig("spacy", "en", lowercase=True)
 
 
-def read_tutorial(path: Path, checkpoint: dict[str, Any], source: Told, target: Told) -> Foreign:
-    reading = Reading(path, "the classic LSTM tutorial")
-    reading.add_weights(checkpoint)
+def read_tutorial(
+    path: Path, checkpoint: dict[str, Any], source: SideOptions, target: SideOptions
+) -> Foreign:
+    reader = CheckpointReader(path, "the classic LSTM tutorial")
+    reader.add_weights(checkpoint)
     return Foreign(
-        reading,
-        Side(source, read_vocabulary(reading, source), _SPECIALS, _SOURCE),
-        Side(target, read_vocabulary(reading, target), _SPECIALS, _TARGET),
-        _mapping(reading),
+        reader,
+        Side(source, read_vocabulary(reader, source), _SPECIALS, _SOURCE),
+        Side(target, read_vocabulary(reader, target), _SPECIALS, _TARGET),
+        _mapping(reader),
     )
 
 
-def _config(reading: Reading) -> ModelConfig:
-    layers = next(layer for layer in count(1) if f"encoder.lstm.weight_hh_l{layer}" not in reading)
-    both_ways, attends = (
-        "encoder.lstm.weight_hh_l0_reverse" in reading,
-        "decoder.attention.w.weight" in reading,
-    )
-    size = reading.size("encoder.lstm.weight_hh_l0", 1)
+def _config(reader: CheckpointReader) -> ModelConfig:
+    layers = next(layer for layer in count(1) if f"encoder.lstm.weight_hh_l{layer}" not in reader)
+    both_ways = "encoder.lstm.weight_hh_l0_reverse" in reader
+    attends = "decoder.attention.w.weight" in reader
+    size = reader.size("encoder.lstm.weight_hh_l0", 1)
     return ModelConfig(
-        source_embedding=reading.size("encoder.embedding.weight", 1),
-        target_embedding=reading.size("decoder.embedding.weight", 1),
+        source_embedding=reader.size("encoder.embedding.weight", 1),
+        target_embedding=reader.size("decoder.embedding.weight", 1),
         encoder_size=size,
         encoder_layers=layers,
         bidirectional=both_ways,
         bridge="joint" if both_ways else "copy",
-        decoder_size=reading.size("decoder.lstm.weight_hh_l0", 1) if both_ways else size,
+        decoder_size=reader.size("decoder.lstm.weight_hh_l0", 1) if both_ways else size,
         decoder_layers=layers,
         order="attend_first" if attends else "cell_first",
         attention="additive" if attends else "none",
-        attention_size=reading.size("decoder.attention.w.weight", 0) if attends else 0,
+        attention_size=reader.size("decoder.attention.w.weight", 0) if attends else 0,
         query_layer="bottom",
     )
 
 
-def _mapping(reading: Reading) -> Mapping:
-    config = _config(reading)
-    mapping, size, width = Mapping(reading, config), config.decoder_size, config.encoder_width
+def _mapping(reader: CheckpointReader) -> Mapping:
+    config = _config(reader)
+    mapping, size, width = Mapping(reader, config), config.decoder_size, config.encoder_width
     mapping.embeddings("encoder.embedding.weight", "decoder.embedding.weight")
     mapping.encoder(stacked("encoder.lstm"))
     mapping.decoder(stacked("decoder.lstm"))
@@ -62,10 +62,10 @@ def _mapping(reading: Reading) -> Mapping:
         _map_bridge(mapping)
     features = size
     if config.attention != "none":
-        energy = reading.take("decoder.attention.w.weight", config.key_width, size + width)
+        energy = reader.take("decoder.attention.w.weight", config.key_width, size + width)
         mapping.keys(energy[:, size:])
         mapping.additive_scores(
-            energy[:, :size], reading.take("decoder.attention.v.weight", 1, config.key_width)
+            energy[:, :size], reader.take("decoder.attention.v.weight", 1, config.key_width)
         )
         features += width + config.target_embedding
     mapping.output("decoder.fc.weight", "decoder.fc.bias", features)

@@ -1,1 +1,1 @@
-"""The model family in PyTorch, and runs."""
+"""Our model family in PyTorch."""

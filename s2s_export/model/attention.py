@@ -7,8 +7,8 @@ beam in decoding and time in training, so nothing is copied for either.
 import torch
 from torch import Tensor, nn
 
+from s2s_export.bundle.contract import MASKED
 from s2s_export.model.config import ModelConfig
-from s2s_export.runtime.backend import MASKED
 
 
 class MemoryBuilder(nn.Module):
@@ -22,11 +22,8 @@ class MemoryBuilder(nn.Module):
         self.masked = MASKED
         self.key = nn.Identity() if config.attention == "dot" else nn.Linear(width, config.key_width, False)
         self.value = nn.Linear(width, context, bias=False) if projected else nn.Identity()
-        self.lexical_value = (
-            nn.Linear(config.source_embedding, context, False)
-            if projected and config.lexical_values
-            else None
-        )
+        adds_embedding = config.lexical_values and projected
+        self.lexical_value = nn.Linear(config.source_embedding, context, False) if adds_embedding else None
 
     def forward(self, outputs: Tensor, embedded: Tensor, real: Tensor) -> list[Tensor]:
         """Takes outputs [batch, source, width], embedded [source, batch, embedding], real [batch, source, 1].
@@ -58,10 +55,8 @@ class AdditiveScores(nn.Module):
         self.scale = float(config.attention_scale)
 
     def forward(self, query: Tensor, keys: Tensor) -> Tensor:
-        energy = torch.tanh(
-            self.query(query).unsqueeze(2) + keys.unsqueeze(1)
-        )  # [batch, query, source, size]
-        return energy @ (self.vector * self.scale)
+        energy = self.query(query).unsqueeze(2) + keys.unsqueeze(1)  # [batch, query, source, size]
+        return energy.tanh() @ (self.vector * self.scale)
 
 
 class Attention(nn.Module):
@@ -70,7 +65,7 @@ class Attention(nn.Module):
         self.scores = AdditiveScores(config) if config.attention == "additive" else DotScores()
 
     def forward(self, query: Tensor, memory: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """query [batch, query, size] gives [batch, query, context] and weights [batch, query, source]."""
+        """Maps query [batch, query, size] to [batch, query, context] and weights [batch, query, source]."""
         keys, values, mask = memory
         weights = torch.softmax(self.scores(query, keys) + mask, -1)
         return weights @ values, weights

@@ -47,8 +47,12 @@ class ModelConfig(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("; ".join(conflicts))
 
     @property
+    def directions(self) -> int:
+        return 2 if self.bidirectional else 1
+
+    @property
     def encoder_width(self) -> int:
-        return self.encoder_size * (2 if self.bidirectional else 1)
+        return self.encoder_size * self.directions
 
     @property
     def source_cell(self) -> Cell:
@@ -68,11 +72,11 @@ class ModelConfig(Struct, frozen=True, forbid_unknown_fields=True):
             return 0
         if self.head == "bottleneck":  # the values are projected once, instead of each context
             return self.bottleneck_width
-        return self.encoder_width + self.lexical_values * self.source_embedding
+        return self.encoder_width + (self.source_embedding if self.lexical_values else 0)
 
     @property
     def feed_width(self) -> int:
-        """The width of what enters the first cell beside the embedding."""
+        """Returns the width of what enters the first cell beside the embedding."""
         if self.order == "attend_first":
             return self.context_width
         if not self.input_feeding:

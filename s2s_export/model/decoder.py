@@ -21,9 +21,7 @@ class Decoder(nn.Module):
         super().__init__()
         widths = [config.target_embedding] + [config.decoder_size] * (config.decoder_layers - 1)
         gates = (4 if config.cell == "lstm" else 3) * config.decoder_size
-        self.embedding = Embedding(
-            vocabulary, config.target_embedding, config.embedding_scale, config.dropout
-        )
+        self.embedding = Embedding(vocabulary, config.target_embedding, config)
         self.layers = recurrent_layers(config.cell, widths, config.decoder_size, bidirectional=False)
         # The first cell reads [embedding; feed]. Kept apart, the embedding's share can become a table.
         self.feed_gates = nn.Linear(config.feed_width, gates, bias=False) if config.feed_width else None
@@ -39,7 +37,7 @@ class Decoder(nn.Module):
     def forward(
         self, embedded: Tensor, state: list[Tensor], memory: list[Tensor]
     ) -> tuple[Tensor, list[Tensor], Tensor | None]:
-        """One step on embedded [batch, beam, embedding] and state parts [batch, beam, size].
+        """Takes one step on embedded [batch, beam, embedding] and state parts [batch, beam, size].
 
         Returns features [batch, beam, features], the next state and attention [batch, beam, source].
         """
@@ -67,7 +65,7 @@ class Decoder(nn.Module):
         return features, next_state, weights
 
     def run_known(self, embedded: Tensor, state: list[Tensor], memory: list[Tensor]) -> Tensor:
-        """Features [batch, time, features] for inputs [batch, time, embedding] that are all known."""
+        """Returns features [batch, time, features] for inputs [batch, time, embedding] all at once."""
         if self.feed_gates is not None:  # each step needs the attention of the one before
             steps = []
             for inputs in embedded.split(1, dim=1):

@@ -14,9 +14,7 @@ class Encoder(nn.Module):
     def __init__(self, config: ModelConfig, vocabulary: int) -> None:
         super().__init__()
         widths = [config.source_embedding] + [config.encoder_width] * (config.encoder_layers - 1)
-        self.embedding = Embedding(
-            vocabulary, config.source_embedding, config.embedding_scale, config.dropout
-        )
+        self.embedding = Embedding(vocabulary, config.source_embedding, config)
         self.layers = recurrent_layers(config.source_cell, widths, config.encoder_size, config.bidirectional)
         normalises = config.encoder_norm and (config.attention != "none" or config.bridge == "mean")
         self.norm = nn.LayerNorm(config.encoder_width) if normalises else nn.Identity()
@@ -26,7 +24,7 @@ class Encoder(nn.Module):
         self.first_feed_width = config.feed_width if config.input_feeding else 0
 
     def forward(self, source: Tensor, lengths: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """source [batch, source] and lengths [batch] give state parts [batch, 1, size] and the memory."""
+        """Maps source [batch, source] and lengths [batch] to state parts [batch, 1, size] and the memory."""
         embedded = self.embedding(source.transpose(0, 1))  # [source, batch, embedding]
         outputs = embedded
         finals: list[Tensor] = []

@@ -3,9 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from s2s_export.bundle.contract import MASKED
 from s2s_export.model.seq2seq import Seq2Seq
-from s2s_export.runtime.backend import MASKED, TokenCounts
-from s2s_export.runtime.torch_backend import TorchBackend
 
 
 class EncoderGraph(nn.Module):
@@ -22,21 +21,19 @@ class EncoderGraph(nn.Module):
 class StepGraph(nn.Module):
     weight: Tensor
     bias: Tensor
-    bans: Tensor
 
     def __init__(self, model: Seq2Seq, banned_ids: list[int]) -> None:
         super().__init__()
         config = model.config
         self.decoder = model.decoder
         self.part_widths = [config.decoder_size] * (config.decoder_layers * config.state_parts)
-        self.part_widths += [config.feed_width] * config.input_feeding
+        self.part_widths += [config.feed_width] if config.input_feeding else []
         with torch.no_grad():
             weight, bias = model.projection()
-        bans = torch.zeros_like(bias)
-        bans[banned_ids] = MASKED
         self.register_buffer("weight", weight.detach())
         self.register_buffer("bias", bias.detach())
-        self.register_buffer("bans", bans)
+        self.bans = torch.zeros_like(self.bias)  # not a buffer, which a shallow copy would share
+        self.bans[banned_ids] = MASKED
 
     def forward(
         self, tokens: Tensor, parents: Tensor, count: Tensor, state: Tensor, memory: list[Tensor]
@@ -53,8 +50,6 @@ class StepGraph(nn.Module):
         return outputs
 
 
-def eager_backend(model: Seq2Seq, banned_ids: list[int]) -> TorchBackend:
-    """The model as it is now, which must be in evaluation mode."""
-    step = StepGraph(model, banned_ids)
-    counts = TokenCounts.of(len(step.bias), banned_ids)
-    return TorchBackend(EncoderGraph(model), step, StepGraph(model, []), counts, model.device)
+def graph_modules(model: Seq2Seq, banned_ids: list[int]) -> tuple[EncoderGraph, StepGraph]:
+    """The modules share the model's layers, and put them into evaluation mode."""
+    return EncoderGraph(model).eval(), StepGraph(model, banned_ids).eval()

@@ -20,11 +20,8 @@ class JoinedFeatures(nn.Module):
         self.reads_embedding = attends and config.head == "linear"
         # With attend_first the context has been through the cell, so a stack reads the state alone.
         self.reads_context = attends and (config.head == "linear" or config.order == "cell_first")
-        self.width = (
-            config.decoder_size
-            + self.reads_context * config.context_width
-            + self.reads_embedding * config.target_embedding
-        )
+        self.width = config.decoder_size + (config.context_width if self.reads_context else 0)
+        self.width += config.target_embedding if self.reads_embedding else 0
 
     def forward(self, hidden: Tensor, context: Tensor | None, embedded: Tensor) -> Tensor:
         parts = [hidden]
@@ -63,7 +60,7 @@ class OutputLayers(nn.Module):
         self.tied_bias = nn.Parameter(torch.zeros(vocabulary)) if config.tie_embedding else None
 
     def folded(self, embedding: Tensor) -> tuple[Tensor, Tensor]:
-        """Weight [vocabulary, features] and bias [vocabulary]. Linears with nothing between them are one."""
+        """Returns the weight [vocabulary, features] and bias [vocabulary] of all the linears as one."""
         if self.tied_bias is not None:
             return embedding, self.tied_bias
         first, *rest = cast(Iterable[nn.Linear], self.linears)

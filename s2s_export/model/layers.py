@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor, nn
 
-from s2s_export.model.config import Activation
-from s2s_export.runtime.torchscript import is_scripting
+from s2s_export.model.config import Activation, ModelConfig
+from s2s_export.runtime.backends.torchscript import is_scripting
 
 
 class Dropout(nn.Module):
-    """As nn.Dropout, in 256ths: a CPU draws randomness slowly, so each value gets one byte."""
+    """Dropout at a rate in 256ths. A CPU makes random numbers slowly, so each value gets only one byte."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
@@ -27,11 +27,11 @@ class Dropout(nn.Module):
 
 
 class Embedding(nn.Module):
-    def __init__(self, vocabulary: int, width: int, scale: float, dropout: float) -> None:
+    def __init__(self, vocabulary: int, width: int, config: ModelConfig) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.randn(vocabulary, width) * width**-0.5)
-        self.scale = float(scale)
-        self.dropout = Dropout(dropout)
+        self.scale = float(config.embedding_scale)
+        self.dropout = Dropout(config.dropout)
 
     def forward(self, ids: Tensor) -> Tensor:
         embedded: Tensor = self.dropout(nn.functional.embedding(ids, self.weight) * self.scale)

@@ -23,16 +23,16 @@ class Seq2Seq(nn.Module):
         return self.decoder.embedding.weight.device
 
     def projection(self) -> tuple[Tensor, Tensor]:
-        """Weight [vocabulary, features] and bias [vocabulary] that turn features into logits."""
+        """Returns the weight [vocabulary, features] and bias [vocabulary] that turn features into logits."""
         return self.output.folded(self.decoder.embedding.weight)
 
     def forward(self, source: Tensor, lengths: Tensor, target: Tensor) -> Tensor:
-        """Features [batch, time, features] that predict each token of target [batch, time]."""
+        """Returns features [batch, time, features] that predict each token of target [batch, time]."""
         state, memory = self.encoder(source, lengths)
         return self.decoder.run_known(self.decoder.embedding(previous_tokens(target)), state, memory)
 
     def forced_log_probs(self, source: Tensor, lengths: Tensor, target: Tensor) -> Tensor:
-        """The log-probability [batch, time] of each token of target [batch, time]."""
+        """Returns the log-probability [batch, time] of each token of target [batch, time]."""
         logits = nn.functional.linear(self(source, lengths, target), *self.projection())
         return logits.log_softmax(-1).gather(2, target.unsqueeze(2)).squeeze(2)
 

@@ -1,6 +1,6 @@
 """How much memory a request may take at worst, so that work is divided or refused before it starts.
 
-The sizes are estimates in bytes. tests/test_memory.py holds them to the shipped model's real peaks.
+The sizes are estimates in bytes. tests/runtime/test_memory.py holds them to the shipped model's real peaks.
 docs/files.md states the limit.
 """
 
@@ -11,12 +11,9 @@ from functools import cached_property
 from s2s_export.bundle.spec import ModelSpec
 from s2s_export.runtime.options import MAX_OUTPUT_TOKENS, MAX_SOURCE_TOKENS, DecodeOptions
 
-LINE_LIMIT = 300_000_000
-"""For one line's search and its results together."""
-SEARCH_BUDGET = 250_000_000
-"""For all batches that run at once."""
-WINDOW_BUDGET = 150_000_000
-"""For the results of all lines that are read ahead."""
+LINE_LIMIT = 300_000_000  # for one line's search and its results together
+SEARCH_BUDGET = 250_000_000  # for all batches that run at once
+WINDOW_BUDGET = 150_000_000  # for the results of all lines that are read ahead
 
 _CANDIDATE = 24  # its id and log-probability, and their copies once the steps are joined
 _ROW_WEIGHT = 8  # an attention weight, likewise
@@ -31,17 +28,17 @@ class Footprint:
     spec: ModelSpec
     options: DecodeOptions
     logits: int = 0
-    """How many a step makes for each row, if that is the whole vocabulary."""
+    """This is the size of the vocabulary, if a step scores all of it."""
 
     def of_search(self, source: int) -> int:
-        """Of one sentence with `source` tokens. The search keeps each step's candidates until it ends."""
+        """Estimates the search of a sentence of `source` tokens, which keeps every step's candidates."""
         beam = 1 if self.options.samples else self.options.beam_size
-        weights = source * (self.options.needs_attention or self.spec.copies_unknown)
+        weights = source if self.options.needs_attention or self.spec.copies_unknown else 0
         history = self._cap(source) * (beam * _CANDIDATE + weights * _ROW_WEIGHT)
         return beam * (history + _ROW + self.logits * _LOGIT) + source * _SOURCE_TOKEN
 
     def of_results(self, sentences: Sequence[int]) -> int:
-        """Of one line, whose sentences have so many tokens. Its attention is one matrix over them all."""
+        """Estimates a line's results from its sentences' lengths. Its attention is one matrix."""
         joined = sum(sentences) if self.options.reports_attention else 0
         return sum(self._of_result(source, joined or source) for source in sentences)
 
@@ -49,11 +46,11 @@ class Footprint:
         return self.of_search(max(sentences)) + self.of_results(sentences)
 
     def of_any_line(self, longest: int, sentences: int) -> int:
-        """At least `of_line`, for up to so many sentences of up to `longest` tokens."""
+        """Returns an upper bound of `of_line` for any line within these two limits."""
         return self.of_search(longest) + sentences * self._of_result(longest, MAX_SOURCE_TOKENS)
 
     def of_text(self, characters: int) -> int:
-        """A guess at `of_results`, before the text has been split and tokenized."""
+        """Guesses `of_results` before the text has been split and tokenized."""
         sentences, rest = divmod(characters // _CHARACTERS_PER_TOKEN, MAX_SOURCE_TOKENS)
         return self.of_results([MAX_SOURCE_TOKENS] * sentences + [rest + 1])
 
@@ -63,8 +60,8 @@ class Footprint:
 
     def _of_result(self, source: int, attended: int) -> int:
         row, inserted = attended * _RESULT_WEIGHT, min(source * self._longest_term, MAX_OUTPUT_TOKENS)
-        written = self._cap(source) * (_RESULT_TOKEN + row * self.options.needs_attention)
-        from_glossary = inserted * (_RESULT_TOKEN + row * self.options.reports_attention)
+        written = self._cap(source) * (_RESULT_TOKEN + (row if self.options.needs_attention else 0))
+        from_glossary = inserted * (_RESULT_TOKEN + (row if self.options.reports_attention else 0))
         return self.options.n_best * (_RESULT + written + from_glossary)
 
     def _cap(self, source: int) -> int:

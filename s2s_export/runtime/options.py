@@ -13,8 +13,8 @@ MAX_SOURCE_TOKENS = 1024
 MAX_OUTPUT_TOKENS = 4096
 MAX_BEAM_SIZE = 256
 MAX_TERMS, MAX_TERM_CHARACTERS = 100_000, 200
-_MOST_BANNED_FROM_A_SHORTLIST = 32
-_OWN = " The model's own unless told."
+_MAX_BANNED_WITH_A_SHORTLIST = 32
+_OWN = " Default: the model's own."
 
 
 def _option(default: Any, help: str, lowest: float = 0, highest: float = 1) -> Any:
@@ -23,46 +23,46 @@ def _option(default: Any, help: str, lowest: float = 0, highest: float = 1) -> A
 
 @dataclass(frozen=True, kw_only=True)
 class DecodeOptions:
-    beam_size: int = _option(5, "Prefixes kept for each line; 1 is greedy.", 1, MAX_BEAM_SIZE)
-    n_best: int = _option(1, "Translations returned for each line.", 1, MAX_BEAM_SIZE)
-    length_penalty: float | None = _option(None, "A translation scores sum / length ** this." + _OWN, 0, 10)
-    stop_early: bool | None = _option(None, "End a line when its likeliest prefixes have finished." + _OWN)
-    min_length: int = _option(0, "Fewest output tokens before the end token.", 0, MAX_OUTPUT_TOKENS - 1)
-    max_length: int = _option(0, "Most output tokens; 0 follows the line's length.", 0, MAX_OUTPUT_TOKENS)
+    beam_size: int = _option(5, "The number of hypotheses kept for each line; 1 is greedy.", 1, MAX_BEAM_SIZE)
+    n_best: int = _option(1, "The number of translations returned for each line.", 1, MAX_BEAM_SIZE)
+    length_penalty: float | None = _option(None, "Divide a score by length to this power." + _OWN, 0, 10)
+    stop_early: bool | None = _option(None, "End a line once its best hypotheses have finished." + _OWN)
+    min_length: int = _option(0, "The minimum number of output tokens.", 0, MAX_OUTPUT_TOKENS - 1)
+    max_length: int = _option(0, "The maximum number of output tokens; 0 is automatic.", 0, MAX_OUTPUT_TOKENS)
 
-    prefix: str = _option("", "Text that each translation begins with.", highest=MAX_OUTPUT_TOKENS)
-    banned_words: Sequence[str] = _option((), "A word or phrase never to write; may be repeated.")
-    no_repeat_ngram_size: int = _option(0, "No run of so many tokens comes twice.", 0, MAX_OUTPUT_TOKENS)
-    glossary: Mapping[str, str] | Sequence[tuple[str, str]] = _option((), "Source terms with their targets.")
+    prefix: str = _option("", "Begin each translation with this text.", highest=MAX_OUTPUT_TOKENS)
+    banned_words: Sequence[str] = _option((), "Never write this word or phrase. The flag may be repeated.")
+    no_repeat_ngram_size: int = _option(0, "Forbid repeating an n-gram of this size.", 0, MAX_OUTPUT_TOKENS)
+    glossary: Mapping[str, str] | Sequence[tuple[str, str]] = _option((), "Translate these terms as given.")
 
-    sample: bool = _option(False, "Draw each token at random. The next three options imply this.")
-    top_k: int = _option(0, "Draw from so many likeliest tokens; 0 is all.", 0, 1_000_000)
-    top_p: float = _option(1.0, "Draw from the likeliest tokens that make up this probability.", 1e-6, 1)
-    temperature: float = _option(1.0, "Divides the log-probabilities before a draw.", 1e-3, 100)
-    seed: int | None = _option(None, "Makes a line's draws the same in any batch.", 0, 2**64 - 1)
+    sample: bool = _option(False, "Sample each token at random. The next three options imply this.")
+    top_k: int = _option(0, "Sample from the k likeliest tokens; 0 is all.", 0, 1_000_000)
+    top_p: float = _option(1.0, "Sample from the likeliest tokens whose probabilities sum to p.", 1e-6, 1)
+    temperature: float = _option(1.0, "Divide the log-probabilities by this before sampling.", 1e-3, 100)
+    seed: int | None = _option(None, "Make a line's samples repeatable, in any batch.", 0, 2**64 - 1)
 
     attention: bool = _option(False, "Also return the attention weights.")
-    alignments: bool = _option(False, "Also return each output word's source word.")
+    alignments: bool = _option(False, "Also return the source word that each output word aligns to.")
     split_sentences: bool = _option(True, "Translate a paragraph sentence by sentence.")
-    keep_going: bool = _option(False, "Mark a line that is past a limit, and carry on.")
-    batch_size: int = _option(0, "Most lines decoded together; 0 follows the beam size.", 0, 4096)
+    keep_going: bool = _option(False, "Mark a line that exceeds a limit, and continue with the next.")
+    batch_size: int = _option(0, "The maximum number of lines in a batch; 0 is automatic.", 0, 4096)
 
     def __post_init__(self) -> None:
-        self._settle(list(_FIELDS))
+        self._validate(list(_FIELDS))
 
     def changed(self, changes: Mapping[str, Any]) -> DecodeOptions:
-        """As dataclasses.replace, but it checks only what changed: a single line waits for this."""
+        """Works like dataclasses.replace, but is faster, because it checks only what changed."""
         if not changes:
             return self
         if unknown := changes.keys() - _FIELDS.keys():
             raise OptionError(f"unknown option {min(unknown)}: the options are {', '.join(_FIELDS)}")
         copy = object.__new__(DecodeOptions)
         vars(copy).update(vars(self), **changes)
-        copy._settle(changes)
+        copy._validate(changes)
         return copy
 
     def for_model(self, spec: ModelSpec) -> DecodeOptions:
-        """With the model's own choices, where they are unusual and these make none."""
+        """Returns these options with the model's own defaults for those that are None."""
         own: dict[str, Any] = {}
         if self.length_penalty is None and spec.length_penalty != USUAL_LENGTH_PENALTY:
             own["length_penalty"] = spec.length_penalty
@@ -80,7 +80,6 @@ class DecodeOptions:
 
     @property
     def reports_attention(self) -> bool:
-        """As weights or as alignments, for the whole line."""
         return self.attention or self.alignments
 
     @property
@@ -88,22 +87,22 @@ class DecodeOptions:
         return self.reports_attention or bool(self.glossary)
 
     @property
-    def vetoes(self) -> bool:
+    def rules_out_tokens(self) -> bool:
         return bool(self.min_length or self.banned_words or self.no_repeat_ngram_size)
 
     @property
     def needs_whole_vocabulary(self) -> bool:
-        return bool(self.prefix) or self.samples or len(self.banned_words) > _MOST_BANNED_FROM_A_SHORTLIST
+        return bool(self.prefix) or self.samples or len(self.banned_words) > _MAX_BANNED_WITH_A_SHORTLIST
 
     def cap(self, spec: ModelSpec, source: int, prefix: int) -> int:
-        """The most output tokens, for a source and a prefix of so many."""
+        """Returns the maximum output length, given the lengths of the source and the prefix."""
         usual = spec.length_cap.for_source(source) + max(prefix, self.min_length)
         return self.max_length or min(usual, MAX_OUTPUT_TOKENS)
 
     def score(self, summed_log_probs: float, length: int) -> float:
         return float(summed_log_probs / length**self.length_exponent)
 
-    def _settle(self, names: Iterable[str]) -> None:
+    def _validate(self, names: Iterable[str]) -> None:
         values = vars(self)
         for name in names:
             values[name] = _checked(name, values[name])
@@ -114,7 +113,7 @@ class DecodeOptions:
 
 
 def value_type(option: Field[Any]) -> Any:
-    """Its type, without None."""
+    """Returns the option's type without None."""
     return get_args(option.type)[0] if isinstance(option.type, UnionType) else option.type
 
 
@@ -127,10 +126,8 @@ def _checked(name: str, value: Any) -> Any:
     if name == "glossary":
         return _glossary(value)
     if option.type is str:
-        fits, wanted = (
-            isinstance(value, str) and len(value) <= highest,
-            f"a string of at most {highest} characters",
-        )
+        fits = isinstance(value, str) and len(value) <= highest
+        wanted = f"a string of at most {highest} characters"
     else:
         given = value_type(option)
         kind, words = (Real, "a number") if given is float else (Integral, "a whole number")
@@ -157,9 +154,8 @@ def _terms(name: str, values: Any, wanted: str) -> tuple[str, ...]:
 
 def _glossary(value: Any) -> tuple[tuple[str, str], ...]:
     pairs = list(value.items()) if isinstance(value, Mapping) else value
-    if not isinstance(pairs, list | tuple) or not all(
-        isinstance(p, list | tuple) and len(p) == 2 for p in pairs
-    ):
+    sequence = (list, tuple)
+    if not (isinstance(pairs, sequence) and all(isinstance(it, sequence) and len(it) == 2 for it in pairs)):
         raise OptionError("glossary must be a mapping from source terms to target terms")
     sides = (_terms("glossary", [pair[side] for pair in pairs], "") for side in (0, 1))
     entries: dict[str, str] = {}

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 class Translation:
     text: str
     score: float = 0.0
-    """The summed log-probability over length ** length_penalty, the end token counted."""
+    """This is the summed log-probability / length ** length_penalty. The end token counts in both."""
     tokens: tuple[str, ...] = ()
     log_probs: tuple[float, ...] = ()
-    """One for each token, then one for the end token unless the output is truncated."""
+    """There is one for each token, then one for the end token unless the output is truncated."""
     truncated: bool = False
     """The output reached its length cap before the model ended it."""
     source_tokens: tuple[str, ...] | None = None
     attention: tuple[tuple[float, ...], ...] | None = None
-    """[token, source token], in reading order. This and source_tokens need attention=True."""
+    """The weights are [token, source token], in reading order. This and source_tokens need attention=True."""
     alternatives: tuple[Translation, ...] = ()
-    """The next best, in order, when n_best is above 1."""
+    """With n_best above 1, these are the next best translations in order."""
     alignments: tuple[tuple[int, int], ...] | None = None
-    """With alignments=True, (source word, word of the text) for each word of the text, counted from 0."""
+    """With alignments=True, each output word has a pair (source word, output word), counted from 0."""
     error: str | None = None
-    """With keep_going, the limit that the line is past. Its text is then empty."""
+    """With keep_going, this says why the line was refused. Its text is then empty."""

@@ -1,1 +1,1 @@
-"""Reading lines and pairs, tokenizers and metrics."""
+"""Readers of lines and pairs, sentence splitting, and tokenizers."""

@@ -11,7 +11,7 @@ _GERMAN = frozenset(
 )
 _ENGLISH = frozenset(["approx", "excl", "incl"])
 _MISSED = {"de": _GERMAN | {"Tel", "gest", "max", "mind"}, "en": _ENGLISH, "": _GERMAN | _ENGLISH}
-"""By language, abbreviations that sentencex lacks. Add no plain word: joined sentences lose text."""
+"""sentencex lacks these abbreviations. Add no ordinary word, because joined sentences lose text."""
 _WITHOUT_A_VOWEL = re.compile("[b-df-hj-np-tv-xz]{3,}")
 _ROMAN_NUMERAL = re.compile("[IVX]{2,}")
 _PLAIN_WORDS = frozenset(["mich", "mag", "Bart", "Art", "me", "OK", "ill", "no", "art", "May", "may", "miss"])
@@ -30,7 +30,7 @@ _COMMON_LANGUAGES = ("de", "es", "fr", "nl", "pt")
 
 
 def ends_sentence(before: str, word: str, after: str, language: str) -> bool | None:
-    """For the words in `before word. after`. None leaves it to sentencex. `language` may be empty."""
+    """Judges the stop in `before word. after`, or returns None to leave it to sentencex."""
     german = language in ("de", "")
     if word.isdecimal():
         ordinal = german and len(word) <= 3 and _BEFORE_A_GERMAN_ORDINAL.fullmatch(before)
@@ -57,5 +57,5 @@ def ends_sentence(before: str, word: str, after: str, language: str) -> bool | N
 
 @lru_cache(maxsize=4096)
 def is_listed(word: str, language: str) -> bool:
-    """Whether sentencex takes the word for an abbreviation."""
+    """Says whether sentencex takes the word for an abbreviation."""
     return len(segment(language, f"Aaa bbb {word}. Ccc ddd eee.")) == 1

@@ -16,11 +16,11 @@ _CODECS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma", ".zst": "zstd"}
 class Content(NamedTuple):
     stream: BufferedIOBase
     suffix: str
-    """In lowercase, and from before compression: .csv for pairs.csv.gz."""
+    """The suffix is lowercase and ignores compression: it is .csv for pairs.csv.gz."""
 
 
 def content_suffix(path: Path) -> str:
-    """As far as the name tells. A .zip's own member may say otherwise."""
+    """Returns the suffix as far as the name shows it. The member of a .zip may have another."""
     suffix = path.suffix.lower()
     return Path(path.stem).suffix.lower() if suffix in (*_CODECS, ".zip") else suffix
 
@@ -79,7 +79,7 @@ def _codec(path: Path) -> Any:
 
 
 def _only_file(path: Path, members: list[str]) -> str:
-    """macOS adds hidden files of its own."""
+    """Returns the archive's one file, ignoring the hidden files that macOS adds."""
     files = [name for name in members if not (name.endswith("/") or PurePosixPath(name).name.startswith("."))]
     if len(files) != 1:
         raise InputError(

@@ -21,7 +21,7 @@ _LOCALIZATION = (".tmx", ".po", *_XLIFF)
 NOT_PLAIN_TEXT = (".parquet", ".tar", *_WORKBOOK, *_LOCALIZATION)
 
 
-def read_pairs(path: Path, encoding: str, layout: Layout) -> list[tuple[str, str]]:
+def read_table(path: Path, encoding: str, layout: Layout) -> list[tuple[str, str]]:
     name, columns = str(path), layout.columns
     with open_content(path) as (stream, suffix):
         if suffix in _JSON:
@@ -55,7 +55,7 @@ def read_texts(path: Path, encoding: str = "utf-8", cut_long: bool = False) -> l
 
 
 def read_text_blocks(path: Path, encoding: str = "utf-8", cut_long: bool = False) -> Iterator[list[str]]:
-    """The lines of a text file, as `read_blocks` gives them, or the cells of a table of one column."""
+    """Yields a text file's lines as `read_blocks` does, or the cells of a table with one column."""
     name = str(path)
     with open_content(path) as (stream, suffix):
         if suffix in _JSON:

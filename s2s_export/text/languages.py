@@ -13,12 +13,12 @@ UNSPACED = HAN + KANA + OTHER_UNSPACED
 CaseRules = Literal["", "general", "turkic"]
 """The empty value is str.lower, as other toolkits use it, which makes İ two characters."""
 
-_LEAST_DOTLESS_SHARE = 0.1  # of the i's. Turkish has about a third, and other languages only a few names.
+_MIN_DOTLESS_SHARE = 0.1  # of the i's. Turkish has about a third, and other languages only a few names.
 
 
 @cache
 def language_code(tag: str) -> str | None:
-    """`de` for `DE`, `de-DE` or `deu`. None if the tag names no language."""
+    """Returns `de` for `DE`, `de-DE` or `deu`, and None if the tag names no language."""
     if re.fullmatch("([a-z]{2})?", tag):  # as most are, and the import below is slow
         return tag
     import langcodes
@@ -27,12 +27,12 @@ def language_code(tag: str) -> str | None:
 
 
 def choose_case_rules(language: str, lines: Iterable[str] = ()) -> CaseRules:
-    """By the language or, where that is not set, by a sample of its text."""
+    """Chooses by the language or, if that is not set, by a sample of its text."""
     if code := language_code(language):
         return "turkic" if code in ("tr", "az") else "general"
     text = "".join(lines)
     dotless, dotted = text.count("ı"), text.count("i")
-    return "turkic" if dotless > _LEAST_DOTLESS_SHARE * (dotless + dotted) else "general"
+    return "turkic" if dotless > _MIN_DOTLESS_SHARE * (dotless + dotted) else "general"
 
 
 def lowercase(text: str, rules: CaseRules) -> str:

@@ -1,7 +1,8 @@
 """The one reader of text: bytes in, lines out, none dropped."""
 
 import codecs
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
@@ -49,7 +50,7 @@ def read_blocks(
 
 
 def read_document(stream: BufferedIOBase, name: str, encoding: str) -> str:
-    """For a format whose lines mean nothing, and may have any length."""
+    """Reads a whole file in a format whose lines mean nothing and may have any length."""
     parts: list[str] = []
     try:
         parts.extend(_decoded(stream, encoding))
@@ -96,3 +97,8 @@ def _check_line(line: str, name: str, number: int, cut_long: bool) -> None:
 def refuse_bare_carriage_returns(text: str, name: str) -> None:
     if "\r" in text.rstrip("\r"):
         raise InputError(f"{name}: its lines end with CR alone; save it with LF or CRLF line ends")
+
+
+def spread[T](items: Sequence[T], most: int) -> list[T]:
+    """Returns an evenly spaced sample, because a corpus may be sorted."""
+    return list(items[:: max(1, math.ceil(len(items) / most))])

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise
 from s2s_export.text.languages import language_code
 
 MAX_SENTENCE_CHARACTERS = 20_000
-"""Far above any sentence within the limit on tokens, and few enough for spaCy to split in a moment."""
+"""This is far above any sentence within the token limit, and still quick for spaCy to split."""
 
 # Most lines are plain words up to a last mark, and need no closer look. ASCII first is quicker.
 _ONE_SENTENCE = re.compile(r"[a-z A-Z\w\s,-]*+[^\w]*")
@@ -19,11 +19,11 @@ _STOP = re.compile(
     rf"(?=(?:(?:[-–—] ?)?[{_MARKS}(\[¿¡]{{0,3}})(?P<next>\w{{1,60}}))"
 )
 _OPEN_QUOTE_IN_A_SENTENCE = re.compile(rf"[\w,] [{_MARKS}(\[]\w[^{_MARKS})\]]*+$")
-_FEWEST_WORDS, _FEWEST_LETTERS, _NEARBY = 3, 4, 200
+_MIN_WORDS, _MIN_LETTERS, _NEARBY = 3, 4, 200
 
 
 def split_sentences(line: str, language: str, clean: Callable[[str], str]) -> list[str]:
-    """At least one. A language that sentencex lacks gets its general rules."""
+    """Returns at least one sentence. A language that sentencex lacks gets its general rules."""
     if _ONE_SENTENCE.fullmatch(line):
         return [line]
     line = clean(line)
@@ -39,7 +39,7 @@ def split_sentences(line: str, language: str, clean: Callable[[str], str]) -> li
 
 
 def _boundaries(line: str, language: str) -> list[int]:
-    """sentencex's, corrected at each stop between two words."""
+    """Returns sentencex's boundaries, corrected at each stop between two words."""
     from sentencex import segment
 
     cuts, start = set(accumulate(map(len, segment(language, line)[:-1]))), 0
@@ -68,7 +68,7 @@ def _is_boundary(stop: re.Match[str], before: str, suggested: bool, language: st
     if suggested or len(stop["stop"]) == stop["stop"].count(".") > 1:  # an ellipsis need not end anything
         return suggested
     after = re.split("[.!?]", stop.string[stop.end() : stop.end() + _NEARBY])[0]
-    both_are_long = min(len(words), len(_WORD.findall(after))) >= _FEWEST_WORDS
+    both_are_long = min(len(words), len(_WORD.findall(after))) >= _MIN_WORDS
     if not stop["next"][0].isupper():
-        return both_are_long and not stop["closing"] and (len(word) >= _FEWEST_LETTERS or stop["gap"] == " ")
+        return both_are_long and not stop["closing"] and (len(word) >= _MIN_LETTERS or stop["gap"] == " ")
     return both_are_long or bool(stop["closing"]) or not _OPEN_QUOTE_IN_A_SENTENCE.search(before)

@@ -33,7 +33,7 @@ def _units(text: str) -> Units:
 
 @lru_cache(maxsize=1 << 14)
 def _rough(unit: str) -> str:
-    """Equal for a word in any case, and for a few different words too, such as Maße and Masse."""
+    """Returns a key that ignores case. A few different words share one, such as Maße and Masse."""
     return unit.casefold().translate(_ANY_I)
 
 
@@ -50,7 +50,7 @@ class Terms:
         self.longest = max(map(len, self._candidates), default=0)
 
     def find(self, text: str) -> Iterator[tuple[str, int, int]]:
-        """Each term with its start and end in `text`, from the left, the longest first, without overlaps.
+        """Yields each term with its start and end, from the left, the longest first, without overlaps.
 
         Of terms that differ only in case, the one spelled as in the text wins.
         """
@@ -70,7 +70,7 @@ class Terms:
         )
 
     def _longest_at(self, units: Units, index: int) -> tuple[int, list[str]]:
-        """The number of units, and the terms that spell them. Where none begins, one unit and no terms."""
+        """Returns how many units the longest match has, and its terms. Without a match it returns (1, [])."""
         if _rough(units[index]) in self._first_units:
             for size in range(min(self.longest, len(units) - index), 0, -1):
                 words = units[index : index + size]
@@ -95,12 +95,12 @@ def terms_of(terms: tuple[str, ...], rules: CaseRules) -> Terms:
 
 
 def visible_length(text: str) -> int:
-    """A length that case, Unicode form and spacing leave alone, which places tokens in their text."""
+    """Returns a length that ignores case, Unicode form and spacing, for locating tokens in their text."""
     return len("".join(unicodedata.normalize("NFKD", text.lower()).translate(_WITHOUT_LENGTH).split()))
 
 
 def overlaps(tokens: Iterable[str], spans: Iterable[tuple[int, int]]) -> np.ndarray:
-    """[token, span] bool, for spans in visible lengths."""
+    """Returns [token, span] bool. The spans are in units of `visible_length`."""
     edges = np.array([0, *accumulate(map(visible_length, tokens))])
     starts, ends = np.array(list(spans)).reshape(-1, 2).T
     found: np.ndarray = (edges[:-1, None] < ends) & (np.maximum(edges[1:], edges[:-1] + 1)[:, None] > starts)

@@ -10,8 +10,8 @@ import numpy as np
 
 from s2s_export.bundle.spec import Provenance
 from s2s_export.errors import InputError
-from s2s_export.model.run import MOST_VALIDATION_LINES, Run
-from s2s_export.runtime.backend import Ids
+from s2s_export.run.folder import MAX_VALIDATION_LINES, Run
+from s2s_export.runtime.backends.protocol import Ids
 from s2s_export.text.pairs import Pair, usable_pairs
 from s2s_export.text.tokenizers import TokenizerConfig
 from s2s_training.overlap import probably_trained_on, source_hashes, trained_sources
@@ -19,7 +19,7 @@ from s2s_training.overlap import probably_trained_on, source_hashes, trained_sou
 log = logging.getLogger(__name__)
 
 _HELD_OUT_SHARE = 0.05
-_FEWEST_HELD_OUT, _MOST_HELD_OUT = 20, 1000
+_MIN_HELD_OUT, _MAX_HELD_OUT = 20, 1000
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Corpus:
     test: list[Pair] | None = None
     provenance: Provenance = field(default_factory=Provenance)
     language: str = ""
-    """The sources', where it is known."""
+    """This is the language of the sources, if it is known."""
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -40,7 +40,7 @@ class Corpus:
         return digest.hexdigest()
 
     def ready(self, source: TokenizerConfig, parent: Run | None = None, begun: Run | None = None) -> Corpus:
-        """Without empty pairs, and with a validation part that neither this training nor `parent` has seen.
+        """Drops empty pairs, and ensures a validation part that neither this training nor `parent` has seen.
 
         A run that has `begun` keeps the lines that it held out.
         """
@@ -70,7 +70,7 @@ class Corpus:
 
 
 def _apart_from(train: Ids, other: Ids, name: str) -> np.ndarray:
-    """[training pair] bool: those to keep."""
+    """Returns [training pair] bool, which is true for the pairs to keep."""
     shared = np.isin(train, other)
     if shared.all():
         raise InputError(f"every training source is also a {name} source: give {name} files with other lines")
@@ -83,7 +83,7 @@ def _apart_from(train: Ids, other: Ids, name: str) -> np.ndarray:
 
 
 def _hold_out(keys: Ids, parent: Run | None) -> list[int]:
-    """The keys of the sources to validate on."""
+    """Returns the hashes of the sources to validate on."""
     distinct = list(dict.fromkeys(keys.tolist()))
     if len(distinct) < 2:
         raise InputError("training needs at least two different sources, or validation files")
@@ -93,14 +93,14 @@ def _hold_out(keys: Ids, parent: Run | None) -> list[int]:
         earlier = set(source_hashes(parent.validation(), parent.spec.source).tolist())
         unseen = list(compress(distinct, ~seen))
         # Together they fit into a run's validation sample, from which a resumed training takes them.
-        held = [key for key in unseen if key in earlier][: MOST_VALIDATION_LINES - _MOST_HELD_OUT]
+        held = [key for key in unseen if key in earlier][: MAX_VALIDATION_LINES - _MAX_HELD_OUT]
         if held := held + _sample([key for key in unseen if key not in earlier]):
             return held
     return _sample(distinct) or distinct[:1]
 
 
 def _sample(keys: list[int]) -> list[int]:
-    wanted = min(max(round(len(keys) * _HELD_OUT_SHARE), _FEWEST_HELD_OUT), _MOST_HELD_OUT, len(keys) // 5)
+    wanted = min(max(round(len(keys) * _HELD_OUT_SHARE), _MIN_HELD_OUT), _MAX_HELD_OUT, len(keys) // 5)
     # The split ignores the training seed, so that runs with different seeds can be compared.
     return random.Random(0).sample(keys, wanted)
 

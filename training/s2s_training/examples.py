@@ -14,8 +14,8 @@ from torch import Tensor
 
 from s2s_export.bundle.spec import LengthCap
 from s2s_export.errors import InputError
-from s2s_export.runtime.backend import Ids
-from s2s_export.runtime.devices import usable_cores
+from s2s_export.runtime.backends.devices import usable_cores
+from s2s_export.runtime.backends.protocol import Ids
 from s2s_export.text.pairs import Pair
 from s2s_export.text.tokenizers import END, PAD, Tokenizer
 
@@ -85,7 +85,7 @@ class Examples:
         return Batch(*(torch.from_numpy(part).to(device) for part in arrays))
 
     def batch_rows(self, size: int, rng: np.random.Generator) -> list[Ids]:
-        """One epoch of batches, in random order. How many there are does not depend on `rng`.
+        """Returns one epoch's batches in random order. Their number does not depend on `rng`.
 
         A source length with enough lines has batches of its own, which the encoder need not pack.
         """
@@ -99,6 +99,6 @@ class Examples:
         return [batches[index] for index in rng.permutation(len(batches))]
 
     def length_cap(self) -> LengthCap:
-        """Wide of all but the oddest pairs, which are mostly misaligned."""
+        """Returns a cap that covers all but the oddest pairs, which are mostly misaligned."""
         ratio = float(np.quantile(self.target.lengths / self.source.lengths, 0.999))
         return LengthCap(round(max(1.5, ratio), 2), slack=10)

@@ -9,29 +9,29 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from s2s_export.model.seq2seq import Seq2Seq
-from s2s_training.cluster import Cluster
+from s2s_training.distributed import Processes
 from s2s_training.examples import Batch
 from s2s_training.objective import Objective, VocabularySample
 from s2s_training.recipe import TrainingConfig
 
 
-class Lesson(NamedTuple):
+class StepInputs(NamedTuple):
     step: int
     batch: Batch
     teacher: Sequence[bool]
     weight: float
-    """What the summed loss is multiplied by."""
+    """The summed loss is multiplied by this."""
     rate_factor: float = 1.0
     sample: VocabularySample | None = None
 
 
 class Learner:
-    def __init__(self, model: Seq2Seq, config: TrainingConfig, cluster: Cluster) -> None:
+    def __init__(self, model: Seq2Seq, config: TrainingConfig, processes: Processes) -> None:
         self.config = config
-        self.model = model.to(cluster.device).train()
+        self.model = model.to(processes.device).train()
         self.average = _copy(self.model) if config.average_decay else self.model
-        thin = config.thin_gradient and cluster.device.type == "cpu"  # a GPU gains nothing by it
-        self._objective = cluster.wrap(Objective(self.model, config.label_smoothing, thin))
+        thin = config.thin_gradient and processes.device.type == "cpu"  # a GPU gains nothing by it
+        self._objective = processes.wrap(Objective(self.model, config.label_smoothing, thin))
         matrices = [parameter for parameter in self.model.parameters() if parameter.ndim > 1]
         vectors = [parameter for parameter in self.model.parameters() if parameter.ndim == 1]
         groups: list[dict[str, Any]] = [
@@ -39,17 +39,17 @@ class Learner:
             {"params": vectors},
         ]
         self._optimizer = torch.optim.AdamW(groups, betas=config.betas, weight_decay=0, fused=True)
-        self._mixed = config.mixed_precision and cluster.device.type == "cuda"
+        self._mixed = config.mixed_precision and processes.device.type == "cuda"
         self._scaler = torch.amp.GradScaler(enabled=self._mixed)
 
-    def learn(self, lesson: Lesson) -> float:
-        """One update. Returns the batch's summed loss."""
+    def learn(self, inputs: StepInputs) -> float:
+        """Makes one update, and returns the batch's summed loss."""
         for group in self._optimizer.param_groups:
-            group["lr"] = self.config.learning_rate * lesson.rate_factor
+            group["lr"] = self.config.learning_rate * inputs.rate_factor
         with torch.autocast(self.model.device.type, enabled=self._mixed):
-            loss: Tensor = self._objective(lesson.batch, lesson.teacher, lesson.sample)
+            loss: Tensor = self._objective(inputs.batch, inputs.teacher, inputs.sample)
         self._optimizer.zero_grad()
-        self._scaler.scale(loss * lesson.weight).backward()
+        self._scaler.scale(loss * inputs.weight).backward()
         self._scaler.unscale_(self._optimizer)
         nn.utils.clip_grad_norm_(self.model.parameters(), self.config.clip_norm, foreach=True)
         self._scaler.step(self._optimizer)
@@ -57,13 +57,13 @@ class Learner:
         if self.average is not self.model:
             # A short memory at first, or the random start would linger in a short run.
             blend = get_ema_multi_avg_fn(
-                min(self.config.average_decay, (1 + lesson.step) / (10 + lesson.step))
+                min(self.config.average_decay, (1 + inputs.step) / (10 + inputs.step))
             )
-            blend(list(self.average.parameters()), list(self.model.parameters()), lesson.step)
+            blend(list(self.average.parameters()), list(self.model.parameters()), inputs.step)
         return loss.item()
 
     def snapshot(self) -> Seq2Seq:
-        """The weights exactly as they would be kept, so that validation scores what is exported."""
+        """Returns the weights exactly as they would be saved, so that validation scores what is exported."""
         model = _copy(self.average).eval()
         return model.half().float() if self.config.half_weights else model
 
@@ -89,7 +89,7 @@ class Learner:
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
 
     def _models(self) -> list[tuple[str, Seq2Seq]]:
-        return [("model", self.model)] + [("average", self.average)] * (self.average is not self.model)
+        return [("model", self.model)] + ([("average", self.average)] if self.config.average_decay else [])
 
 
 def _copy(model: Seq2Seq) -> Seq2Seq:

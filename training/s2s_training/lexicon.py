@@ -10,12 +10,12 @@ from s2s_export.text.tokenizers import PAD
 from s2s_training.examples import Examples
 
 _ROUNDS = 4
-_MOST_LINKS = 8_000_000
+_MAX_LINKS = 8_000_000
 _RANKS = 100
 
 
 def learn_lexicon(examples: Examples, source_vocabulary: int, target_vocabulary: int) -> dict[str, Tensor]:
-    """`counts` [target vocabulary], and `likely` [source vocabulary, rank] filled up with PAD."""
+    """Returns `counts` [target vocabulary], and `likely` [source vocabulary, rank] padded with PAD."""
     links, slots = _links(examples, target_vocabulary)
     entries = np.unique(links)  # return_inverse would take several times the memory
     entry_of_link = np.searchsorted(entries, links)
@@ -48,9 +48,9 @@ def merge_lexicons(old: dict[str, Tensor], new: dict[str, Tensor]) -> dict[str, 
 
 
 def _links(examples: Examples, target_vocabulary: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each source token paired with each target token of its line, and a number for that target position."""
+    """Returns every pair of a source and a target token in one line, and numbers the target positions."""
     sizes = examples.source.lengths * examples.target.lengths
-    rows = np.arange(0, len(examples), -(-int(sizes.sum()) // _MOST_LINKS))
+    rows = np.arange(0, len(examples), -(-int(sizes.sum()) // _MAX_LINKS))
     links, slots, first_slot = [], [], 0
     for chunk in np.array_split(rows, -(-len(rows) // 128)):
         source, target = examples.source.padded(chunk)[:, None, :], examples.target.padded(chunk)[:, :, None]

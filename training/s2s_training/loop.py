@@ -16,22 +16,22 @@ from tqdm import tqdm
 from s2s_export.bundle.manifest import WEIGHTS
 from s2s_export.bundle.spec import shortfall
 from s2s_export.errors import TrainingError
-from s2s_export.model.run import Run
-from s2s_export.model.weights import save_tensors
-from s2s_export.runtime.backend import Ids
+from s2s_export.run.folder import Run
+from s2s_export.run.tensors import save_tensors
+from s2s_export.runtime.backends.protocol import Ids
 from s2s_training.checkpoint import Progress, Record, load_checkpoint, save_checkpoint
-from s2s_training.cluster import Cluster
-from s2s_training.learner import Learner, Lesson
+from s2s_training.distributed import Processes
+from s2s_training.learner import Learner, StepInputs
 from s2s_training.objective import VocabularySample
 from s2s_training.prepare import Splits
 from s2s_training.reports import describe, draw_curves, write_metrics
 from s2s_training.schedule import Schedule, fitting_batch_size
-from s2s_training.validation import decode_and_compare, loss_scores
+from s2s_training.validation import decode_and_score, loss_scores
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_SAVES = 60
-_MOST_VALIDATION_BATCHES = 32
+_MAX_VALIDATION_BATCHES = 32
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
 
 
@@ -40,7 +40,7 @@ class Trainer:
     run: Run
     splits: Splits
     learner: Learner
-    cluster: Cluster
+    processes: Processes
 
     def __post_init__(self) -> None:
         self.config = self.learner.config
@@ -50,18 +50,23 @@ class Trainer:
         self.progress: Progress = load_checkpoint(self.run.folder, self.learner)
 
     def train(self) -> None:
-        progress, schedule, leads = self.progress, self.schedule, self.cluster.leads
+        progress, schedule, leads = self.progress, self.schedule, self.processes.leads
         start, saved_at = time.monotonic() - progress.seconds, progress.seconds
         batches = self._batches()
-        bar = tqdm(total=1.0, initial=self._share_done(), bar_format=_BAR, disable=None if leads else True)
+        bar = tqdm(
+            total=1.0,
+            initial=self._share_done(),
+            bar_format=_BAR,
+            disable=None if leads and log.isEnabledFor(logging.INFO) else True,
+        )
         with bar, _deferred_interrupt() as interrupted:
             while not self._is_over():
                 began = time.monotonic()
                 rows = next(batches)
                 share, tokens = self._step(rows), int(self.splits.train.target.lengths[rows].sum())
                 # Every process gets the same figures, so that all take the same turns below.
-                loss, stop, progress.seconds = self.cluster.total(
-                    [share, interrupted.is_set(), leads * (time.monotonic() - start)]
+                loss, stop, progress.seconds = self.processes.total(
+                    [share, interrupted.is_set(), time.monotonic() - start if leads else 0]
                 )
                 if not math.isfinite(loss):
                     raise self._diverged()
@@ -79,7 +84,7 @@ class Trainer:
                 if validates:
                     if leads:
                         self._validate()
-                    progress.history, progress.best = self.cluster.from_leader(
+                    progress.history, progress.best = self.processes.from_leader(
                         (progress.history, progress.best)
                     )
                     progress.summed_loss, progress.tokens = 0, 0
@@ -87,7 +92,7 @@ class Trainer:
                     self._save()
                     saved_at = progress.seconds
                 if stop:
-                    log.warning("Saved at step %d. Repeat the command to go on.", progress.step)
+                    log.warning("Saved at step %d. Repeat the command to resume.", progress.step)
                     raise KeyboardInterrupt
 
     def _share_done(self) -> float:
@@ -110,28 +115,28 @@ class Trainer:
         return self.splits.train.batch_rows(size, np.random.default_rng([self.config.seed, 0, epoch]))
 
     def _step(self, rows: Ids) -> float:
-        """The summed loss of this process's share of the batch."""
-        cluster, step, examples = self.cluster, self.progress.step, self.splits.train
+        """Returns the summed loss of this process's share of the batch."""
+        processes, step, examples = self.processes, self.progress.step, self.splits.train
         rng = np.random.default_rng([self.config.seed, 1, step])
-        torch.manual_seed(int(rng.integers(1 << 62)) + cluster.rank)
+        torch.manual_seed(int(rng.integers(1 << 62)) + processes.rank)
         targets = examples.target.padded(rows)
         teacher = [rng.random() < self.schedule.teacher_forcing(step) for _ in targets.T]
         others = self.schedule.sampled_words(step, self.progress.seconds)
-        sample = VocabularySample.draw(targets, len(self.run.target), others, rng, cluster.device)
-        own = rows[cluster.rank :: cluster.size]
+        sample = VocabularySample.draw(targets, len(self.run.target), others, rng, processes.device)
+        own = rows[processes.rank :: processes.size]
         # Gradients are averaged over processes. One that has no line must still take part, at no weight.
-        counts = len(own) > 0
-        batch = examples.batch(own if counts else rows[:1], cluster.device)
-        weight = counts * cluster.size / self._mean_batch_tokens
+        batch = examples.batch(own if len(own) else rows[:1], processes.device)
+        weight = processes.size / self._mean_batch_tokens if len(own) else 0
         rate_factor = self.schedule.rate_factor(step, self.progress.seconds)
-        return counts * self.learner.learn(Lesson(step, batch, teacher, weight, rate_factor, sample))
+        loss = self.learner.learn(StepInputs(step, batch, teacher, weight, rate_factor, sample))
+        return loss if len(own) else 0
 
     def _validate(self) -> None:
         progress, model = self.progress, self.learner.snapshot()
-        scores = loss_scores(model, self.splits.valid, self.config.runs_free, _MOST_VALIDATION_BATCHES)
+        scores = loss_scores(model, self.splits.valid, self.config.runs_free, _MAX_VALIDATION_BATCHES)
         if not math.isfinite(scores["loss"]):
             raise self._diverged()
-        scores |= decode_and_compare(self.run, model, self.run.validation(), beam_size=1).figures()
+        scores |= decode_and_score(self.run, model, self.run.validation(), beam_size=1).figures()
         epoch = progress.step / self.schedule.epoch_steps
         record = {"step": progress.step, "epoch": epoch, "seconds": progress.seconds}
         record |= {"train_loss": progress.summed_loss / progress.tokens} | scores
@@ -143,13 +148,13 @@ class Trainer:
         write_metrics(self.run.folder, progress.history)
         draw_curves(self.run.folder, progress.history, self.config.metric)
         shown = {name: value for name, value in record.items() if name.endswith(("loss", self.config.metric))}
-        log.info("Epoch %.3g, %.0f s: %s%s", epoch, progress.seconds, describe(shown), " (best)" * is_best)
+        mark = " (best)" if is_best else ""
+        log.info("Epoch %.3g, %.0f s: %s%s", epoch, progress.seconds, describe(shown), mark)
 
     def _badness(self, record: Record) -> tuple[float, float]:
         metric, criterion = self.config.metric, self.config.keep_best
-        return shortfall(metric, record[metric], 0) if criterion == "metric" else record[criterion], record[
-            "loss"
-        ]
+        first = shortfall(metric, record[metric], 0) if criterion == "metric" else record[criterion]
+        return first, record["loss"]
 
     def _save(self) -> None:
         if not all(parameter.isfinite().all() for parameter in self.learner.model.parameters()):
@@ -157,11 +162,7 @@ class Trainer:
         save_checkpoint(self.run.folder, self.learner, self.progress)
 
     def _diverged(self) -> TrainingError:
-        kept = (
-            f"{self.run.folder} keeps the best weights so far"
-            if self.progress.history
-            else "no weights were kept yet"
-        )
+        kept = f"{self.run} keeps the best weights so far" if self.progress.history else "no weights yet"
         return TrainingError(
             f"the loss turned NaN at step {self.progress.step + 1} ({kept}): lower training.learning_rate"
         )

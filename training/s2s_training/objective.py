@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, linear
 
 from s2s_export.model.seq2seq import Seq2Seq
-from s2s_export.runtime.backend import Ids
+from s2s_export.runtime.backends.protocol import Ids
 from s2s_export.text.tokenizers import PAD, START
 from s2s_training.examples import Batch
 from s2s_training.output_layer import output_logits
@@ -25,7 +25,7 @@ class VocabularySample(NamedTuple):
     def draw(
         cls, targets: Ids, vocabulary: int, others: int, rng: np.random.Generator, device: torch.device
     ) -> VocabularySample | None:
-        """None where a sample would save little."""
+        """Returns None if a sample would save little."""
         weights = np.zeros(vocabulary, np.float32)
         weights[targets] = 1
         rest = np.flatnonzero(weights == 0)
@@ -46,7 +46,7 @@ class Objective(nn.Module):
     def forward(
         self, batch: Batch, teacher: Sequence[bool], sample: VocabularySample | None = None
     ) -> Tensor:
-        """The summed loss. teacher[t] says whether the step after t reads the reference's token t."""
+        """Returns the summed loss. teacher[t] says whether the step after t reads the reference's token t."""
         weight, bias = self.model.projection()
         # The output layer is the dearest, so padding is kept from it.
         real = (batch.target.T != PAD).flatten().nonzero().squeeze(1)
@@ -65,7 +65,7 @@ class Objective(nn.Module):
     def _mixed_features(
         self, batch: Batch, teacher: Sequence[bool], weight: Tensor, bias: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """Features [batch, time, features], and the logits [token, vocabulary] of real tokens, by time."""
+        """Returns features [batch, time, features] and the real tokens' logits [token, vocabulary]."""
         decoder = self.model.decoder
         state, memory = self.model.encoder(batch.source, batch.lengths)
         tokens = torch.full_like(batch.target[:, 0], START)

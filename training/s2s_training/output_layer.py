@@ -10,7 +10,7 @@ _DRAWS_PER_TOKEN = 4
 
 
 def output_logits(features: Tensor, weight: Tensor, bias: Tensor, known: Tensor | None, thin: bool) -> Tensor:
-    """Logits [token, vocabulary] of features [token, features]. `known` ones are not computed again.
+    """Returns logits [token, vocabulary] for features [token, features], reusing `known` ones.
 
     With `thin`, the backward pass skips most of the words whose gradient is slight, and weighs up the
     others to match. The loss stays exact, and the gradient is right on average.

@@ -9,7 +9,7 @@ import numpy as np
 
 from s2s_export.bundle.spec import ModelSpec
 from s2s_export.bundle.stored import checksums_of
-from s2s_export.model.run import (
+from s2s_export.run.folder import (
     LEXICON,
     RUN_FORMAT,
     TRAINED_SOURCES,
@@ -19,7 +19,7 @@ from s2s_export.model.run import (
     save_validation,
     with_checksums,
 )
-from s2s_export.model.weights import load_tensors, save_tensors
+from s2s_export.run.tensors import load_tensors, save_tensors
 from s2s_export.runtime.options import MAX_SOURCE_TOKENS
 from s2s_export.text.pairs import Pair, group_references, usable_pairs
 from s2s_export.text.sentences import split_sentences
@@ -62,10 +62,11 @@ def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, pa
     writes_words = recipe.target.kind in ("spacy", "whitespace") and recipe.model.attention != "none"
     language = source.config.language or corpus.language
     spec = ModelSpec(
-        msgspec.structs.replace(source.config, language=language),
-        target.config,
-        msgspec.to_builtins(recipe.model),
-        splits.train.length_cap(),
+        source=msgspec.structs.replace(source.config, language=language),
+        target=target.config,
+        architecture=msgspec.to_builtins(recipe.model),
+        length_cap=splits.train.length_cap(),
+        has_attention=recipe.model.attention != "none",
         copies_unknown=writes_words and bool(np.any(splits.train.target.ids == UNKNOWN)),
         metric=recipe.training.metric,
         provenance=msgspec.structs.replace(corpus.provenance, training_pairs=len(splits.train)),

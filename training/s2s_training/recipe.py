@@ -2,7 +2,7 @@
 
 import difflib
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
@@ -58,7 +58,7 @@ class TrainingConfig(Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def runs_free(self) -> bool:
-        """Whether the loss with teacher forcing off is worth measuring."""
+        """Says whether the loss without teacher forcing is worth measuring."""
         return self.keep_best == "free_loss" or self.teacher_forcing * self.teacher_forcing_decay < 1
 
 
@@ -80,8 +80,8 @@ def built_in_recipes() -> list[str]:
     return sorted(path.stem for path in _BUILT_IN.glob("*.toml"))
 
 
-def load_recipe(name: str, settings: Sequence[str] = (), parent: ModelSpec | None = None) -> Recipe:
-    """A built-in recipe or a file, changed by each KEY=VALUE. A `parent` fixes the tokens and the model."""
+def load_recipe(name: str, settings: Mapping[str, Any] = {}, parent: ModelSpec | None = None) -> Recipe:
+    """Loads a built-in recipe or a file, and applies `settings`. A `parent` fixes the tokens and model."""
     tables = _read_tables(name)
     fixed: Tables = {}
     if parent is not None:
@@ -90,15 +90,12 @@ def load_recipe(name: str, settings: Sequence[str] = (), parent: ModelSpec | Non
         )
         tables |= fixed
         tables["training"]["metric"] = parent.metric
-    for setting in settings:
-        key, equals, text = (part.strip() for part in setting.partition("="))
-        if not equals:
-            raise OptionError(f"--set takes KEY=VALUE, such as training.epochs=5, not {setting!r}")
+    for key, value in settings.items():
         if key.partition(".")[0] in fixed and key != "model.dropout":
             raise OptionError(
-                f"--set {key}: fine-tuning keeps its run's tokens and model, but for model.dropout"
+                f"cannot set {key}: fine-tuning keeps the tokens and model, except model.dropout"
             )
-        _assign(tables, key, _parse_value(text), "--set")
+        _assign(tables, key, value, "settings")
     try:
         return msgspec.convert(tables, Recipe)
     except msgspec.ValidationError as error:
@@ -138,18 +135,11 @@ def _assign(tables: Tables, dotted: str, value: Any, origin: str) -> None:
         known = [f"{name}.{field}" for name, fields in tables.items() for field in fields]
         same_name = [candidate for candidate in known if candidate.endswith(f".{key or table}")]
         close = same_name or difflib.get_close_matches(dotted, known, 1)
-        mend = f"did you mean {' or '.join(close)}?" if close else "docs/recipes.md lists the keys"
-        raise OptionError(f"{origin}: unknown key {dotted}; {mend}")
+        advice = f"did you mean {' or '.join(close)}?" if close else "docs/recipes.md lists the keys"
+        raise OptionError(f"{origin}: unknown key {dotted}; {advice}")
     declared = get_type_hints(get_type_hints(Recipe)[table])[key]
     if get_origin(declared) is Literal and value not in get_args(declared):
         raise OptionError(
             f"{origin}: {dotted} cannot be {value!r}; choose from {', '.join(get_args(declared))}"
         )
     tables[table][key] = value
-
-
-def _parse_value(text: str) -> Any:
-    try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        return text  # a bare word, as the shell has taken its quotes

@@ -7,15 +7,15 @@ from matplotlib.figure import Figure
 from torch.utils.tensorboard import SummaryWriter
 
 from s2s_export.files import staged_file, write_whole
-from s2s_export.model.run import CURVES, METRICS, TENSORBOARD
+from s2s_export.run.folder import CURVES, HISTORY, TENSORBOARD
 from s2s_training.checkpoint import Record
 
 _LOSSES = {"train_loss": "training", "loss": "validation", "free_loss": "validation, teacher forcing off"}
 
 
 def write_metrics(folder: Path, history: list[Record]) -> None:
-    """Written whole each time, so that a resumed run has no line twice."""
-    write_whole(folder / METRICS, msgspec.json.Encoder().encode_lines(history))
+    """Rewrites the whole history, so that a resumed run has no line twice."""
+    write_whole(folder / HISTORY, msgspec.json.Encoder().encode_lines(history))
     step = int(history[-1]["step"])
     with SummaryWriter(str(folder / TENSORBOARD), purge_step=step, filename_suffix=f".{step}") as writer:
         for name, value in history[-1].items():

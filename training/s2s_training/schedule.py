@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from s2s_training.recipe import TrainingConfig
 
-_MOST_EPOCHS_PER_EFFORT = 2
+_MAX_EPOCHS_PER_EFFORT = 2
 _SMALLEST_BATCH = 16
 _SAMPLED_SHARE = 0.7
-_MOST_VALIDATIONS = 15
-_FEWEST_STEPS_BETWEEN_VALIDATIONS, _MOST_STEPS_BETWEEN_VALIDATIONS = 200, 2000
+_MAX_VALIDATIONS = 15
+_MIN_STEPS_BETWEEN_VALIDATIONS, _MAX_STEPS_BETWEEN_VALIDATIONS = 200, 2000
 
 
 def fitting_batch_size(config: TrainingConfig, pairs: int) -> int:
-    """Smaller on a small corpus, which needs more updates than full batches would give."""
+    """Shrinks the batches of a small corpus, which needs more updates than full batches would give."""
     return min(config.batch_size, max(_SMALLEST_BATCH, pairs // max(1, config.min_batches)))
 
 
@@ -25,13 +25,13 @@ class Schedule:
 
     @property
     def steps(self) -> int:
-        scale = min(_MOST_EPOCHS_PER_EFFORT, (self.pairs / 1000) ** (-1 / 5))
+        scale = min(_MAX_EPOCHS_PER_EFFORT, (self.pairs / 1000) ** (-1 / 5))
         return self.epoch_steps * (self.config.epochs or max(1, round(self.config.effort * scale)))
 
     @property
     def validation_steps(self) -> int:
-        fewest = max(_FEWEST_STEPS_BETWEEN_VALIDATIONS, self.steps / _MOST_VALIDATIONS)
-        return min(self.epoch_steps * math.ceil(fewest / self.epoch_steps), _MOST_STEPS_BETWEEN_VALIDATIONS)
+        fewest = max(_MIN_STEPS_BETWEEN_VALIDATIONS, self.steps / _MAX_VALIDATIONS)
+        return min(self.epoch_steps * math.ceil(fewest / self.epoch_steps), _MAX_STEPS_BETWEEN_VALIDATIONS)
 
     def share_done(self, step: int, seconds: float) -> float:
         """A time budget hurries the schedule, so that the rate has still decayed when the time is up."""

@@ -4,7 +4,9 @@ import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import filelock
 import msgspec
@@ -12,72 +14,72 @@ import torch
 
 from s2s_export.bundle.manifest import WEIGHTS
 from s2s_export.errors import OptionError
-from s2s_export.model.run import LOCK, RUN_FORMAT, STATE, Run, with_checksums
 from s2s_export.model.seq2seq import Seq2Seq
+from s2s_export.run.folder import CHECKPOINT, LOCK, RUN_FORMAT, Run, with_checksums
 from s2s_export.runtime.options import DEFAULT_OPTIONS
 from s2s_export.text.pairs import group_references
 from s2s_export.text.tokenizers import fitted_config
-from s2s_training.cluster import Cluster
 from s2s_training.corpus import Corpus
+from s2s_training.distributed import Processes, join_processes
 from s2s_training.learner import Learner
 from s2s_training.loop import Trainer
 from s2s_training.prepare import Splits, start_run
 from s2s_training.recipe import Recipe, TrainingConfig
 from s2s_training.reports import describe
-from s2s_training.validation import decode_and_compare, loss_scores
+from s2s_training.validation import decode_and_score, loss_scores
 
 log = logging.getLogger(__name__)
 
 
-def train(
-    recipe: Recipe,
-    corpus: Corpus,
-    folder: Path,
-    cluster: Cluster,
-    overwrite: bool = False,
-    parent: Run | None = None,
-) -> None:
-    """Trains into `folder`, going on from where the same training stopped there, if it did."""
+def train_run(
+    recipe: Recipe, corpus: Corpus, folder: Path, device: str, overwrite: bool, parent: Run | None
+) -> Run:
+    """Trains into `folder`. If the same training stopped there, it continues."""
+    with join_processes(device) as processes, torch.random.fork_rng(devices=[]), torch.enable_grad():
+        return replace(_train(recipe, corpus, folder, processes, overwrite, parent), folder=folder)
+
+
+def _train(
+    recipe: Recipe, corpus: Corpus, folder: Path, processes: Processes, overwrite: bool, parent: Run | None
+) -> Run:
     config = recipe.training
-    origin: list[object] = [
-        corpus.digest(),
-        None if parent is None else RUN_FORMAT.stored_fields(parent.folder),
-    ]
+    origin = [corpus.digest(), parent and RUN_FORMAT.stored_fields(parent.folder)]
     splits = None
-    if cluster.leads and not _resumes(folder, recipe, origin, overwrite):
+    if processes.leads and not _resumes(folder, recipe, origin, overwrite):
         _check_replaceable(folder, overwrite, parent)
-        reading = recipe.source if parent else fitted_config(recipe.source, [it for it, _ in corpus.train])
-        ready = corpus.ready(reading, parent)
+        source = recipe.source if parent else fitted_config(recipe.source, [it for it, _ in corpus.train])
+        ready = corpus.ready(source, parent)
         with RUN_FORMAT.staged(folder) as staging:
             splits = start_run(staging, recipe, ready, _fingerprint(recipe, origin), parent)
             _check_replaceable(folder, overwrite, parent)  # another training may have taken it meanwhile
 
-    with _locked(folder) if cluster.leads else nullcontext(), cluster.shared(folder) as local:
+    with _locked(folder) if processes.leads else nullcontext(), processes.shared(folder) as local:
         run = Run.open(local)
         if run.record.finished:
             log.info("%s already holds this training, finished.", folder)
-            return
+            return run
         if splits is None:
             ready = corpus.ready(run.spec.source, parent, begun=run)
             splits = Splits.encode(ready, run.source, run.target, config.max_length)
         model = _initial_model(run, config) if parent is None else _inherited_model(run, parent)
-        trainer = Trainer(run, splits, Learner(model, config, cluster), cluster)
+        trainer = Trainer(run, splits, Learner(model, config, processes), processes)
         log.info(
             "Training %s parameters on %s: %d pairs, vocabularies of %d and %d, from step %d of %d.",
             f"{sum(parameter.numel() for parameter in model.parameters()):,}",
-            *(cluster.device, len(splits.train), len(run.source), len(run.target)),
+            *(processes.device, len(splits.train), len(run.source), len(run.target)),
             *(trainer.progress.step, trainer.schedule.steps),
         )
         trainer.train()
-        if cluster.leads:
-            _finish(run, splits, config, cluster.device)
+        if processes.leads:
+            _finish(run, splits, config, processes.device)
+        return Run.open(local)
 
 
-def _fingerprint(recipe: object, origin: list[object]) -> str:
+def _fingerprint(recipe: object, origin: list[Any]) -> str:
     return hashlib.sha256(msgspec.json.encode([recipe, *origin])).hexdigest()
 
 
-def _resumes(folder: Path, recipe: Recipe, origin: list[object], overwrite: bool) -> bool:
+def _resumes(folder: Path, recipe: Recipe, origin: list[Any], overwrite: bool) -> bool:
     """The same training is kept even with `overwrite`, which may be meant for its bundle."""
     if not RUN_FORMAT.is_in(folder):
         return False
@@ -133,13 +135,13 @@ def _finish(run: Run, splits: Splits, config: TrainingConfig, device: torch.devi
         parts["test"] = splits.test, group_references(splits.test.pairs)
     scores = {}
     for name, (examples, references) in parts.items():
-        comparison = decode_and_compare(run, model, references, beam_size)
-        scores[name] = comparison.figures() | loss_scores(model, examples, config.runs_free)
+        scorer = decode_and_score(run, model, references, beam_size)
+        scores[name] = scorer.figures() | loss_scores(model, examples, config.runs_free)
         log.info("Best weights, %s, beam %d: %s", name, beam_size, describe(scores[name]))
-        log.info("Its BLEU signature: %s", comparison.bleu()[1])
-    replace = msgspec.structs.replace
-    spec = replace(run.spec, provenance=replace(run.spec.provenance, scores=scores))
-    RUN_FORMAT.write(
-        run.folder, with_checksums(replace(run.record, spec=spec, finished=True), run.folder, WEIGHTS)
+        log.info("Its BLEU signature: %s", scorer.bleu_signature())
+    spec = msgspec.structs.replace(
+        run.spec, provenance=msgspec.structs.replace(run.spec.provenance, scores=scores)
     )
-    (run.folder / STATE).unlink()
+    record = msgspec.structs.replace(run.record, spec=spec, finished=True)
+    RUN_FORMAT.write(run.folder, with_checksums(record, run.folder, WEIGHTS))
+    (run.folder / CHECKPOINT).unlink()

@@ -5,11 +5,10 @@ import math
 import numpy as np
 import torch
 
-from s2s_export.model.run import Run
+from s2s_export.evaluation.metrics import Scorer, translate_and_score
 from s2s_export.model.seq2seq import Seq2Seq
-from s2s_export.runtime.evaluation import compare
+from s2s_export.run.folder import Run
 from s2s_export.runtime.options import DecodeOptions
-from s2s_export.text.metrics import Comparison
 from s2s_export.text.pairs import References
 from s2s_training.examples import Examples
 from s2s_training.objective import Objective
@@ -17,16 +16,16 @@ from s2s_training.objective import Objective
 _BATCH_SIZE = 128
 
 
-def decode_and_compare(run: Run, model: Seq2Seq, references: References, beam_size: int) -> Comparison:
+def decode_and_score(run: Run, model: Seq2Seq, references: References, beam_size: int) -> Scorer:
     options = DecodeOptions(beam_size=beam_size, batch_size=_BATCH_SIZE)
-    return compare(run.pipeline(model), references, options)
+    return translate_and_score(run.pipeline(model), references, options)
 
 
 @torch.no_grad()
 def loss_scores(
     model: Seq2Seq, examples: Examples, free_running: bool, most_batches: int | None = None
 ) -> dict[str, float]:
-    """Cross-entropy for each token with teacher forcing on, and with it off if asked."""
+    """Returns the cross-entropy per token with teacher forcing, and without it if asked."""
     objective = Objective(model)
     batches = examples.batch_rows(_BATCH_SIZE, np.random.default_rng(0))[:most_batches]
     tokens = sum(int(examples.target.lengths[rows].sum()) for rows in batches)

@@ -1,1 +1,1 @@
-"""Rewrites of ONNX graphs into cheaper forms."""
+"""These passes rewrite the graphs into equal ones that are faster."""

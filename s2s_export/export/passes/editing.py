@@ -1,14 +1,14 @@
 """What every pass needs: adding nodes, reading constants, and cleaning up."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import onnx_ir as ir
-import onnxscript.optimizer
 from onnx_ir.passes import common
 
 OPSET = 18
 IR_VERSION = 9  # newer ones are refused by older ONNX Runtimes
+INT, FLOAT = ir.DataType.INT64, ir.DataType.FLOAT
 SMALL_TENSOR = 4096
 """Up to this many elements, a tensor stays in its graph's own file."""
 
@@ -55,6 +55,10 @@ class Editor:
             (self._constants if constant else self._graph).append(node)
         return outputs
 
+    def range(self, value: ir.Value) -> ir.Value:
+        """Returns 0, 1, 2, ... along the value's first axis."""
+        return self.op("Range", np.int64(0), self.op("Squeeze", self.op("Shape", value, end=1)), np.int64(1))
+
     def _value(self, content: Any) -> ir.Value:
         return content if isinstance(content, ir.Value) else self.constant(content)
 
@@ -68,15 +72,11 @@ class Editor:
 
 
 def input_of(node: ir.Node, index: int) -> ir.Value:
-    value = node.inputs[index]
-    assert value is not None
-    return value
+    return cast(ir.Value, node.inputs[index])
 
 
 def producer_of(value: ir.Value) -> ir.Node:
-    node = value.producer()
-    assert node is not None
-    return node
+    return cast(ir.Node, value.producer())
 
 
 def made_by(value: ir.Value, op_type: str) -> bool:
@@ -84,8 +84,7 @@ def made_by(value: ir.Value, op_type: str) -> bool:
 
 
 def width_of(value: ir.Value) -> int:
-    assert value.shape is not None
-    width = value.shape[-1]
+    width = value.shape and value.shape[-1]
     assert isinstance(width, int)
     return width
 
@@ -100,13 +99,26 @@ def constant_input(node: ir.Node, index: int) -> np.ndarray:
     return array
 
 
-def constants_of(graph: ir.Graph) -> set[ir.Value]:
-    """Its initializers, and all that its nodes work out from those alone."""
-    constants = set(graph.initializers.values())
-    for node in graph:
-        if constants.issuperset(node.inputs):
-            constants.update(node.outputs)
-    return constants
+def is_constant(value: ir.Value | None) -> bool:
+    """Says whether the value follows from initializers alone."""
+    node = value and value.producer()
+    return all(map(is_constant, node.inputs)) if node else value is not None and value.is_initializer()
+
+
+def is_weight_matmul(node: ir.Node) -> bool:
+    return node.op_type == "MatMul" and (weight := array_of(node.inputs[1])) is not None and weight.ndim == 2
+
+
+def nodes_of(graph: ir.Graph, *op_types: str) -> list[ir.Node]:
+    return [node for node in graph if node.op_type in op_types]
+
+
+def graph_input(model: ir.Model, name: str) -> ir.Value:
+    return next(value for value in model.graph.inputs if value.name == name)
+
+
+def to_bytes(model: ir.Model) -> bytes:
+    return bytes(ir.to_proto(model).SerializeToString())
 
 
 def replace(old: ir.Value, new: ir.Value) -> None:
@@ -116,13 +128,8 @@ def replace(old: ir.Value, new: ir.Value) -> None:
     ir.convenience.replace_all_uses_with(old, new, replace_graph_outputs=True)
 
 
-def fold_constants(model: ir.Model) -> None:
-    onnxscript.optimizer.fold_constants(model, should_fold=lambda node: True, output_size_limit=1 << 40)
-    tidy(model)
-
-
 def tidy(model: ir.Model) -> None:
-    """Also drops the tracer's notes, which hold paths of the exporting machine."""
+    """Sorts the nodes, and removes unused ones and the tracer's notes, which hold local paths."""
     model.graph.sort()
     passes = [common.RemoveUnusedNodesPass(), common.NameFixPass(), common.ClearMetadataAndDocStringPass()]
     ir.passes.Sequential(*passes)(model)

@@ -1,39 +1,39 @@
-"""The best tokens of a whole vocabulary, without TopK's scalar pass over all of it."""
+"""Finds the best tokens without running TopK, which is slow on a CPU, over the whole vocabulary."""
+
+import math
 
 import numpy as np
-import onnx_ir as ir
 
-from s2s_export.export.passes.editing import Editor, constant_input, input_of, producer_of, replace
-from s2s_export.runtime.backend import MASKED
+from s2s_export.bundle.contract import MASKED
+from s2s_export.export.config import Job
+from s2s_export.export.graphs import Graphs
+from s2s_export.export.passes.editing import Editor, replace
+from s2s_export.export.passes.head import find_head
 
-SMALLEST_VOCABULARY = 1024
+_MIN_BLOCK = 32
 
 
-def rank_by_blocks(step: ir.Graph, smallest_block: int = 32) -> bool:
-    """The k best tokens lie in the k blocks with the highest maxima. A block with a ban may be one more."""
-    top = next(node for node in step if node.op_type == "TopK")
-    banning, count = producer_of(input_of(top, 0)), top.inputs[1]
-    log_probs, bans = banning.inputs[0], constant_input(banning, 1)
-    if len(bans) < SMALLEST_VOCABULARY:
+def rank_by_blocks(graphs: Graphs, job: Job) -> bool:
+    """The k best tokens lie in the k blocks with the highest maxima. Each block with a ban adds one more."""
+    head = find_head(graphs.step)
+    [log_probs], bans, count = head.log_softmax.outputs, head.bans, head.top_k.inputs[1]
+    if len(bans) < job.config.min_vocabulary:
         return False
-    editor = Editor(step)
-    op, sizes = editor.op, range(smallest_block, 2 * smallest_block + 1)
-    size = min(sizes, key=lambda size: -len(bans) % size)
-    block_count = -(-len(bans) // size)
-    banned_blocks = len(set(np.flatnonzero(bans) // size))
-    filling, masked = [0, -len(bans) % size], np.float32(2 * MASKED)
-    if any(filling):
-        log_probs = op("Pad", log_probs, filling, masked, [2])
-    block_bans = op("Reshape", op("Pad", banning.inputs[1], filling), [-1, size])
+    editor = Editor(graphs.step.graph)
+    op, size = editor.op, min(range(_MIN_BLOCK, 2 * _MIN_BLOCK + 1), key=lambda size: -len(bans) % size)
+    padding, banned_blocks = [0, -len(bans) % size], len(set(np.flatnonzero(bans) // size))
+    if any(padding):
+        log_probs = op("Pad", log_probs, padding, np.float32(2 * MASKED), [2])
+    block_bans = op("Reshape", op("Pad", bans, padding), [-1, size])
     blocks = op("Reshape", log_probs, [0, 0, -1, size])  # [batch, beam, block, size]
 
-    wanted = op("Min", op("Add", count, [banned_blocks]), [block_count])
+    wanted = op("Min", op("Add", count, [banned_blocks]), [math.ceil(len(bans) / size)])
     _, best_blocks = editor.ops(2, "TopK", op("ReduceMax", blocks, [3], keepdims=0), wanted)
     finalists = op("GatherND", blocks, op("Unsqueeze", best_blocks, [3]), batch_dims=2)
     finalists = op("Add", finalists, op("Gather", block_bans, best_blocks))
     best, places = editor.ops(2, "TopK", op("Reshape", finalists, [0, 0, -1]), count)
-    block_ids = op("Reshape", op("Range", np.int64(0), np.int64(block_count * size), np.int64(1)), [-1, size])
+    block_ids = op("Reshape", op("Range", *np.array([0, len(bans) + padding[1], 1])), [-1, size])
     ids = op("Reshape", op("Gather", block_ids, best_blocks), [0, 0, -1])
-    replace(top.outputs[0], best)
-    replace(top.outputs[1], op("GatherElements", ids, places, axis=2))
+    replace(head.top_k.outputs[0], best)
+    replace(head.top_k.outputs[1], op("GatherElements", ids, places, axis=2))
     return True

@@ -11,7 +11,7 @@ from s2s_export.text.tables.delimited import Row
 log = logging.getLogger(__name__)
 
 Columns = tuple[str, str]
-"""The source's and the target's: each a name, or a number from 1."""
+"""The source's and the target's column are each given as a name, or as a number from 1."""
 
 ADVICE = "Pass --columns"
 _SOURCE_NAMES = {"source", "src", "input", "original", "word", "spelling", "grapheme", "graphemes"}
@@ -34,8 +34,8 @@ _LANGUAGES = set(
 _LABEL = re.compile(r"[^\W\d][\w()/-]{0,40}(?: [\w()/-]{1,40}){0,2}")
 _NOTE = re.compile(r"#.*|.*:")
 _ATTRIBUTION = re.compile(r"CC[- ]BY\b.*")  # the third column of Tatoeba's pairs
-_MOST_TITLE_ROWS = 20
-_FEWEST_TELLING_ROWS = 3
+_MAX_TITLE_ROWS = 20
+_MIN_TELLING_ROWS = 3
 
 
 class Layout(NamedTuple):
@@ -44,13 +44,13 @@ class Layout(NamedTuple):
     columns: Columns | None = None
     delimiter: str | None = None
     is_glossary: bool = False
-    """Its rows are words, which look like a header, and no option can name its columns."""
+    """A glossary's rows are words, which look like a header, and no option can name its columns."""
 
 
 def choose_pairs(rows: list[Row], name: str, layout: Layout, spreadsheet: bool) -> list[tuple[str, str]]:
-    """A `spreadsheet` is likely to have a header, so less makes its first row doubtful."""
+    """Returns the pairs. A `spreadsheet` usually has a header, so its first row is doubted sooner."""
     columns = layout.columns
-    top = [index for index, row in enumerate(rows[: _MOST_TITLE_ROWS + 1]) if row.filled > 1]
+    top = [index for index, row in enumerate(rows[: _MAX_TITLE_ROWS + 1]) if row.filled > 1]
     header = _find_header(rows, top, name, layout)
     if header is not None:
         places = find_columns(rows[header].cells, name, columns)
@@ -66,14 +66,10 @@ def choose_pairs(rows: list[Row], name: str, layout: Layout, spreadsheet: bool) 
 
     for row in rows:
         if len(row.cells) <= max(places) and row.filled:
-            lacks = (
-                "no tab between source and target"
-                if max(places) == 1 and not spreadsheet
-                else f"no column {max(places) + 1}"
-            )
-            hint = "; if it is a title, remove it" + "; for CSV, pass --delimiter" * (not spreadsheet)
-            hint *= row is rows[0]
-            raise InputError(f"{name}, line {row.number}: {lacks}{hint}")
+            by_tab = max(places) == 1 and not spreadsheet
+            lacks = "no tab between source and target" if by_tab else f"no column {max(places) + 1}"
+            hint = "; if it is a title, remove it" + ("" if spreadsheet else "; for CSV, pass --delimiter")
+            raise InputError(f"{name}, line {row.number}: {lacks}{hint if row is rows[0] else ''}")
     return [(row.cells[places[0]], row.cells[places[1]]) if row.filled else ("", "") for row in rows]
 
 
@@ -152,10 +148,8 @@ def _find_header(rows: list[Row], top: list[int], name: str, layout: Layout) -> 
             if named <= names:
                 return index
             continue
-        by_role, by_language = (
-            bool(names & _SOURCE_NAMES and names & _TARGET_NAMES),
-            len(names & _LANGUAGES) > 1,
-        )
+        by_role = bool(names & _SOURCE_NAMES and names & _TARGET_NAMES)
+        by_language = len(names & _LANGUAGES) > 1
         if by_language and not by_role and settled and all(map(_is_labels, (rows[other] for other in top))):
             return None  # in a list of words, "es" and "it" are a pair
         if by_role or by_language:
@@ -178,7 +172,7 @@ def _refuse_a_possible_header(rows: list[Row], name: str, spreadsheet: bool) -> 
     first, *others = (row for row in rows if row.filled > 1)
     if not _is_labels(first):
         return
-    if spreadsheet or (len(others) >= _FEWEST_TELLING_ROWS and _stands_out(first, others)):
+    if spreadsheet or (len(others) >= _MIN_TELLING_ROWS and _stands_out(first, others)):
         labels = ",".join([cell.strip() for cell in first.cells if cell.strip()][:2])
         raise InputError(
             f"{name}, line {first.number}: this may be a header; pass --columns {labels!r} if it is, "

@@ -1,4 +1,4 @@
-"""Lines to rows of cells."""
+"""Splits lines into rows of cells."""
 
 import csv
 import logging
@@ -99,7 +99,7 @@ def _refuse_merged_rows(lines: list[str], rows: list[Row], name: str, delimiter:
 
 
 def _parse(lines: list[str], delimiter: str) -> tuple[list[Row], int | None]:
-    """The rows before any that is broken, and that one's line."""
+    """Returns the rows before the first broken one, and that row's line number."""
 
     def whole(line: str) -> str:
         """A line that the reader cut may have lost a closing mark. It stays too long to be used."""
@@ -119,7 +119,7 @@ def _parse(lines: list[str], delimiter: str) -> tuple[list[Row], int | None]:
 
 
 def _find_delimiter(lines: list[str], name: str) -> str:
-    """The one that cuts the largest share of the rows into equally many fields."""
+    """Returns the delimiter that cuts the most rows into the same number of fields."""
 
     def fit(mark: str) -> float:
         rows, broken_at = _parse([line.replace('"', "") for line in lines] if mark == "\t" else lines, mark)
@@ -129,11 +129,11 @@ def _find_delimiter(lines: list[str], name: str) -> str:
     fits = {mark: fit(mark) for mark in _DELIMITERS}
     best = [mark for mark in fits if fits[mark] == max(fits.values())]
     if len(best) > 1 and fits[best[0]] > 0 and "\t" not in best:  # text holds commas, but hardly tabs
-        raise InputError(f"{name}: both commas and semicolons could part its fields; pass --delimiter")
+        raise InputError(f"{name}: both commas and semicolons could separate its fields; pass --delimiter")
     return best[-1] if fits[best[-1]] else ","
 
 
 def _commonest_width(rows: list[Row]) -> tuple[int, int]:
-    """Of 2 or more, with the number of rows that have it. Of two as common, the narrower."""
+    """Returns the commonest width of 2 or more (the narrower in a tie) and how many rows have it."""
     counts = Counter(len(row.cells) for row in rows if len(row.cells) > 1 and row.filled)
     return max(counts.items(), key=lambda item: (item[1], -item[0]), default=(2, 0))

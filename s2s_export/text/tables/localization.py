@@ -18,7 +18,7 @@ _UNTRANSLATED = ("initial", "new", "needs-translation")
 
 
 def tmx_pairs(stream: BufferedIOBase, name: str, columns: Columns | None) -> list[tuple[str, str]]:
-    """Its columns are its languages, that of the header's `srclang` first."""
+    """Treats each language as a column. The header's `srclang` comes first."""
     source_language, units = "", []
     for tag, element in _elements(stream, name, "tmx"):
         if tag == "header":
@@ -88,7 +88,7 @@ def po_records(text: str, name: str) -> Iterator[Record]:
 
 
 def _elements(stream: BufferedIOBase, name: str, root: str) -> Iterator[tuple[str, Element]]:
-    """Each with its tag, as it ends. The parser fetches no external entity, and bounds internal ones."""
+    """Yields each element with its tag. The parser fetches no external entity, and bounds internal ones."""
     from xml.etree import ElementTree  # which a command on plain text need not wait for
 
     try:

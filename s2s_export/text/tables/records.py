@@ -9,9 +9,9 @@ from s2s_export.text.tables.columns import Columns, find_columns, unclear_column
 
 class Record(NamedTuple):
     place: str
-    """Its file, and its line or number there."""
+    """This names the file, and the record's line or number in it."""
     value: Any
-    """An object, an array or a text. None stands for a blank line."""
+    """This is an object, an array or a text. None stands for a blank line."""
 
 
 def record_pairs(records: Iterable[Record], columns: Columns | None, ordered: bool) -> list[tuple[str, str]]:
@@ -32,7 +32,7 @@ def record_pairs(records: Iterable[Record], columns: Columns | None, ordered: bo
 
 
 def record_texts(records: Iterable[Record]) -> list[str]:
-    """Of records that have one field each."""
+    """Returns the texts of records that have one field each."""
     texts = []
     for place, value in records:
         fields = _fields(value, place) if isinstance(value, dict | list) else {"it": value}

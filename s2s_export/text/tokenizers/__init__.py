@@ -35,7 +35,7 @@ _KINDS: dict[str, type[Tokenizer]] = {
 
 
 def fitted_config(config: TokenizerConfig, lines: Sequence[str]) -> TokenizerConfig:
-    """With the language's usual code, and case rules that suit the text."""
+    """Returns the config with the language's standard code, and case rules that suit the text."""
     if (language := language_code(config.language)) is None:
         raise OptionError(f"language = {config.language!r} is not a language code, such as de or pt-BR")
     rules = config.case_rules or choose_case_rules(language, lines[:: 1 + len(lines) // _SAMPLED_LINES])

@@ -49,12 +49,16 @@ class TokenizerConfig(Struct, frozen=True, forbid_unknown_fields=True):
         # Characters are lowercased one by one, so a decomposed İ would lose its dot's meaning.
         return text.replace("I\u0307", "İ") if self.lowercase and self.case_rules else text
 
+    @property
+    def space(self) -> str:
+        return " " if self.print_spaces else ""
+
     def fold_case(self, text: str) -> str:
         return lowercase(text, self.case_rules) if self.lowercase else text
 
     @property
     def matching_rules(self) -> CaseRules:
-        """For finding a user's terms in any case, whatever the model was trained with."""
+        """Returns the rules for finding a user's terms in any case, however the model was trained."""
         return self.case_rules or choose_case_rules(self.language)
 
 
@@ -88,15 +92,15 @@ class Tokenizer(ABC):
         (folder / f"{side}.{self.suffix}").write_bytes(self.content)
 
     def encode(self, lines: Sequence[str], threads: int = 1) -> list[list[int]]:
-        """Ids in the order that the model reads. A blank line has none."""
+        """Returns ids in the order that the model reads. A blank line has none."""
         encoded = self._ids([self.clean(line) for line in lines], threads)
-        start, end = [START] * self.config.start_token, [END] * self.config.end_token
+        start, end = [START] if self.config.start_token else [], [END] if self.config.end_token else []
         if not (start or end or self.config.reverse):
             return encoded
         return [start + self.in_reading_order(ids) + end if ids else ids for ids in encoded]
 
     def typed_words(self, line: str) -> tuple[list[int], list[str]]:
-        """For each token in reading order: its place in `encode`'s ids, and its whole word as typed."""
+        """Returns each token's place in `encode`'s ids, and its whole word as typed, in reading order."""
         words = self._typed_words(self.clean(line))
         first = int(self.config.start_token)
         return self.in_reading_order([*range(first, first + len(words))]), words
@@ -105,14 +109,14 @@ class Tokenizer(ABC):
         return self._typed_words(self.clean(line))
 
     def spelled(self, tokens: Sequence[str]) -> Sequence[str]:
-        """Each token as its share of the text, without any marks that the text lacks."""
+        """Returns each token as it appears in the text, without subword marks."""
         return tokens
 
     def in_reading_order[T](self, items: list[T]) -> list[T]:
         return items[::-1] if self.config.reverse else items
 
     def join(self, tokens: list[str]) -> str:
-        """Ordinary text from tokens in reading order."""
+        """Joins tokens, which are in reading order, into ordinary text."""
         text = self._join(tokens)
         return text if self.config.unicode_form == "none" else unicodedata.normalize("NFC", text)
 

@@ -54,7 +54,7 @@ class ImportedTokenizer(WordTokenizer):
         """SentencePiece usually reads a non-joiner as a space, so its vocabulary never shows one."""
         if not super()._is_noise(character):
             return False
-        return unicodedata.category(character) != "Cf" or not self._units.parts_words(character)
+        return unicodedata.category(character) != "Cf" or not self._units.separates_words(character)
 
     def _prepared(self, line: str) -> str:
         if self.scheme.tidies:

@@ -19,7 +19,7 @@ from s2s_export.text.tokenizers.base import (
 _WORD_START = "\u2581"
 TYPED_WORD_START = "\ufdd0"
 """Stands for a ▁ in the text, which SentencePiece would read as a space. Unicode keeps it for such use."""
-_MOST_TRAINING_LINES = 200_000
+_MAX_TRAINING_LINES = 200_000
 _MERGES_PER_ROOT_OF_CHARACTERS = 3.5
 _LINES_WORTH_A_THREAD = 32
 
@@ -43,7 +43,7 @@ class PieceTokenizer(Tokenizer):
     def learn(cls, config: TokenizerConfig, lines: list[str]) -> bytes:
         lines = [_prepared(config, line) for line in lines]
         alphabet = set().union(*lines) - {" "}
-        sample = lines[:: math.ceil(len(lines) / _MOST_TRAINING_LINES)]
+        sample = lines[:: math.ceil(len(lines) / _MAX_TRAINING_LINES)]
         smallest = len(alphabet) + len(SPECIAL_TOKENS) + 1
         # A small corpus gets few pieces, so that each is seen often enough to be learned.
         merges = round(_MERGES_PER_ROOT_OF_CHARACTERS * math.sqrt(sum(map(len, lines))))
@@ -79,7 +79,7 @@ class PieceTokenizer(Tokenizer):
         return [word for word, ids in zip(words, self._ids(words, 1), strict=True) for _ in ids]
 
     def _join(self, tokens: list[str]) -> str:
-        text = "".join(tokens).replace(_WORD_START, " " * self.config.print_spaces)
+        text = "".join(tokens).replace(_WORD_START, self.config.space)
         return text.strip(" ").replace(TYPED_WORD_START, _WORD_START)
 
 

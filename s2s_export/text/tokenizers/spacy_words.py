@@ -14,7 +14,7 @@ from s2s_export.text.tokenizers.base import TokenizerConfig
 from s2s_export.text.tokenizers.words import Vocabulary, WordTokenizer, commonest_tokens
 
 _LONG_RUN = re.compile(r"\S{100}")  # is broken up, as spaCy takes quadratic time over punctuation
-_MOST_REMEMBERED_WORDS = 50_000  # spaCy keeps every word that it meets, so it is built anew past this
+_MAX_REMEMBERED_WORDS = 50_000  # spaCy keeps every word that it meets, so it is built anew past this
 _QUOTE = '"'  # opens and closes in turn, so no habit of spacing describes it
 _CLOSING = re.compile(r"[.,;:!?%)\]}…]+|n['’]t|['’]\w+")
 _OPENING = "([{$¿¡"
@@ -24,7 +24,7 @@ class SpacyVocabulary(Vocabulary):
     no_space_before: frozenset[str]
     no_space_after: frozenset[str]
     rules: bytes
-    """spaCy's own rules, frozen so that an upgrade cannot shift the tokens."""
+    """These are spaCy's own rules, frozen so that an upgrade cannot change the tokens."""
 
 
 class SpacyTokenizer(WordTokenizer):
@@ -59,9 +59,9 @@ class SpacyTokenizer(WordTokenizer):
 
     @staticmethod
     def listing(config: TokenizerConfig, tokens: list[str]) -> bytes:
-        """As `learn`, for tokens that come without their text. Spacing follows the usual rules."""
+        """Does what `learn` does for tokens that come without text. Spacing follows the usual rules."""
         splitter = _blank_splitter(config.language)
-        hyphen = ["-"] * (len(splitter("well-known")) > 1)  # elsewhere one that stands alone is a dash
+        hyphen = ["-"] if len(splitter("well-known")) > 1 else []  # otherwise a lone one is a dash
         closing = [token for token in tokens if _CLOSING.fullmatch(token)]
         vocabulary = SpacyVocabulary(
             tokens,
@@ -79,7 +79,7 @@ class SpacyTokenizer(WordTokenizer):
 
     def _typed_words(self, line: str) -> list[str]:
         splitter = self._splitter
-        if len(splitter.vocab) > _MOST_REMEMBERED_WORDS:
+        if len(splitter.vocab) > _MAX_REMEMBERED_WORDS:
             vars(self).pop("_splitter", None)
         # An imported vocabulary may have a token for a no-break space.
         return [token.text for token in _words(splitter, line, self._id_of)]

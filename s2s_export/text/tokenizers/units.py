@@ -16,7 +16,7 @@ from s2s_export.text.tokenizers.pieces import encode_lines
 SPACE_MARK, JOINER, CONTINUED = "\u2581", "\uffed", "@@"
 
 _LONG_RUN = re.compile(r"[^ ]{1000}")  # is broken up, as merging takes quadratic time
-_MOST_REMEMBERED_WORDS = 50_000  # subword-nmt keeps every word that it meets
+_MAX_REMEMBERED_WORDS = 50_000  # subword-nmt keeps every word that it meets
 _UNSPELLED = re.compile(f"{JOINER}|{CONTINUED}$|^｟mrk_.*｠$|^<0x[89AB].>$")
 _BYTE = re.compile("<0x..>")
 
@@ -24,15 +24,15 @@ _BYTE = re.compile("<0x..>")
 class Scheme(msgspec.Struct, frozen=True, omit_defaults=True):
     units: Literal["words", "characters", "sentencepiece", "bpe", "onmttok"] = "words"
     model: bytes = b""
-    """A SentencePiece model, or BPE codes."""
+    """This is a SentencePiece model, or BPE codes."""
     known_only: bool = False
-    """Whether BPE splits a piece that the vocabulary lacks."""
+    """BPE splits any piece that the vocabulary lacks."""
     options: dict[str, Any] = {}
-    """For OpenNMT's Tokenizer."""
+    """OpenNMT's Tokenizer takes these."""
     moses: str = ""
-    """The language of a Moses tokenizer that comes first."""
+    """If this is set, a Moses tokenizer for that language runs first."""
     tidies: bool = False
-    """Whether text gets NFKC, plain quotation marks, and no space before a stop."""
+    """Text gets NFKC, plain quotation marks, and no space before a stop."""
 
 
 class Words:
@@ -55,7 +55,7 @@ class Words:
     def spelled(self, token: str) -> str:
         return token
 
-    def parts_words(self, character: str) -> bool:
+    def separates_words(self, character: str) -> bool:
         return False
 
 
@@ -69,7 +69,7 @@ class Characters(Words):
 
 class Subwords(Words):
     def spelled(self, token: str) -> str:
-        """A character that is written in bytes counts at its first."""
+        """Counts a character that is written as several byte pieces at its first piece."""
         return _BYTE.sub("x", _UNSPELLED.sub("", token))
 
 
@@ -84,7 +84,7 @@ class Pieces(Subwords):
         return pieces
 
     def ids(self, lines: list[str], threads: int) -> list[list[int]]:
-        """By the model's own ids, which is quicker. A piece that it lacks may still be in the vocabulary."""
+        """Maps the model's own ids, which is faster. A piece that it lacks may still be in the vocabulary."""
         unknown, ours = self._processor.unk_id(), self._our_ids.__getitem__
         return [
             self._ids_of(self.split(line)) if unknown in ids else list(map(ours, ids))
@@ -95,7 +95,7 @@ class Pieces(Subwords):
         text: str = self._processor.decode(tokens)
         return text.replace(SPACE_MARK, " ")
 
-    def parts_words(self, character: str) -> bool:
+    def separates_words(self, character: str) -> bool:
         return self.split(f"a{character}a") == self.split("a a")
 
 
@@ -107,7 +107,7 @@ class Merges(Subwords):
         self._bpe = BPE(io.StringIO(scheme.model.decode()), vocab=known if scheme.known_only else None)
 
     def split(self, line: str) -> list[str]:
-        if len(self._bpe.cache) > _MOST_REMEMBERED_WORDS:
+        if len(self._bpe.cache) > _MAX_REMEMBERED_WORDS:
             self._bpe.cache = {}
         pieces: list[str] = self._bpe.segment_tokens(_LONG_RUN.sub(r"\g<0> ", line).split(" "))
         return pieces

@@ -44,7 +44,7 @@ class WordTokenizer(Tokenizer):
         return self._split(line)
 
     def _join(self, tokens: list[str]) -> str:
-        return (" " * self.config.print_spaces).join(tokens)
+        return self.config.space.join(tokens)
 
 
 class CharacterTokenizer(WordTokenizer):
@@ -53,4 +53,4 @@ class CharacterTokenizer(WordTokenizer):
         return list(line)
 
     def _join(self, tokens: list[str]) -> str:
-        return "".join(tokens).replace(" ", " " * self.config.print_spaces)
+        return "".join(tokens).replace(" ", self.config.space)

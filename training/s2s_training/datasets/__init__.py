@@ -1,22 +1,33 @@
 """The corpora that --dataset names."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import msgspec
 
+from s2s_export.bundle.spec import Provenance
 from s2s_export.errors import OptionError
+from s2s_export.text.pairs import Pair
 from s2s_training.corpus import Corpus
 from s2s_training.datasets import multi30k, numbers
 
-
-class Dataset(NamedTuple):
-    load: Callable[[], Corpus]
-    recipe: str
+_DATASETS = {"multi30k": multi30k.load, "numbers": numbers.load}
 
 
-_DATASETS = {"multi30k": Dataset(multi30k.load, "default"), "numbers": Dataset(numbers.load, "numbers")}
+def usual_recipe(dataset: str | None) -> str:
+    return "numbers" if dataset == "numbers" else "default"
 
 
-def find_dataset(name: str) -> Dataset:
-    if name not in _DATASETS:
-        raise OptionError(f"unknown data set {name!r}: choose from {', '.join(_DATASETS)}")
-    return _DATASETS[name]
+def load_corpus(
+    dataset: str | None,
+    train: list[Pair] | None,
+    valid: list[Pair] | None,
+    test: list[Pair] | None,
+    origin: Provenance,
+) -> Corpus:
+    """Validation or test pairs that are given replace those of the dataset."""
+    if dataset is None:
+        return Corpus(train or [], valid, test, origin)
+    if dataset not in _DATASETS:
+        raise OptionError(f"unknown data set {dataset!r}: choose from {', '.join(_DATASETS)}")
+    known = _DATASETS[dataset]()
+    valid, test = known.valid if valid is None else valid, known.test if test is None else test
+    provenance = msgspec.structs.replace(known.provenance, command=origin.command)
+    return Corpus(known.train, valid, test, provenance, known.language)

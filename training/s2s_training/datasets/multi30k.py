@@ -1,5 +1,6 @@
 """Multi30k, German to English, downloaded once into a cache."""
 
+import logging
 import os
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pooch
 
 from s2s_export.bundle.spec import Provenance
 from s2s_export.errors import InputError
-from s2s_export.text.pairs import Pair, PairReader
+from s2s_export.text.pairs import Pair, PairFiles
 from s2s_training.corpus import Corpus
 
 URL = "https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/raw/"
@@ -32,6 +33,7 @@ def load() -> Corpus:
     if not url.startswith(("http://", "https://")):
         raise InputError(f"S2S_MULTI30K_URL must begin with http:// or https://, unlike {url}")
     folder = Path(os.environ.get("S2S_CACHE_DIR") or pooch.os_cache("s2s-export")) / "multi30k"
+    pooch.get_logger().setLevel(logging.getLogger(__name__).getEffectiveLevel())  # it prints by itself
     cache = pooch.create(path=folder, base_url=url, registry=SHA256)
 
     def fetch(name: str) -> Path:
@@ -46,6 +48,6 @@ def load() -> Corpus:
             ) from error
 
     def part(stem: str) -> list[Pair]:
-        return PairReader().parallel(fetch(f"{stem}.de.gz"), fetch(f"{stem}.en.gz"))
+        return PairFiles(fetch(f"{stem}.de.gz"), fetch(f"{stem}.en.gz")).read()
 
     return Corpus(part("train"), part("val"), part("test_2016_flickr"), PROVENANCE, language="de")

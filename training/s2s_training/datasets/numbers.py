@@ -28,7 +28,7 @@ PROVENANCE = Provenance(
 
 
 def spell(number: int, rng: random.Random) -> str:
-    """With or without hyphens and "and", as people write both."""
+    """Spells a number with or without hyphens and "and", because people write both."""
     if number < 20:
         return (_UNITS + _TEENS)[number]
     if number < 100:

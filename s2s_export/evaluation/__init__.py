@@ -1,0 +1,1 @@
+"""Metrics, comparisons of two models, and plots. None of this needs torch."""

@@ -1,0 +1,1 @@
+"""Export publishes a bundle only after these checks."""

@@ -1,0 +1,1 @@
+"""A run is the folder that training or importing writes, and that export reads."""

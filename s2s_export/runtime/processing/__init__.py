@@ -1,0 +1,1 @@
+"""Preprocessing turns lines into token ids, and postprocessing turns hypotheses into translations."""
