@@ -13,6 +13,7 @@ from s2s_export import DecodeOptions, Translator, api
 from s2s_export.bundle import contract
 from s2s_export.bundle.manifest import BUNDLE_FORMAT, Manifest
 from s2s_export.bundle.stored import checksums_of
+from s2s_export.bundle.text_files import save_text_files
 from s2s_export.export import table as graph_table
 from s2s_export.export.config import Job
 from s2s_export.export.quantization.shortlist import restrict_to_shortlist, useful_shortlists
@@ -46,8 +47,7 @@ def export(job: Job, traced, exact: bool, folder: Path) -> tuple[Translator, set
         rows = graph_table.int8_rows(graphs, job, folder)
         rows = [it for it in rows if it[0].role != contract.SEARCH or _SEARCH_GRAPHS not in skip]
         rows += graph_table.exact_rows(traced, Job(job.run, job.model, api.ExportConfig()))[-2:]
-    job.run.source.save(folder, "source")
-    job.run.target.save(folder, "target")
+    save_text_files(folder, job.run.source, job.run.target, job.run.words)
     write_onnx(folder, rows, {})
     manifest = Manifest(job.run.spec, [it for it, _ in rows], (contract.STATE,))
     BUNDLE_FORMAT.write(folder, msgspec.structs.replace(manifest, files=checksums_of(folder)))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from s2s_export.bundle.contract import Graph
 from s2s_export.bundle.manifest import BUNDLE_FORMAT
 from s2s_export.bundle.stored import Folder, checked_bytes, checked_path
+from s2s_export.bundle.text_files import load_text_files
 from s2s_export.files import StrPath
-from s2s_export.text.tokenizers import load_tokenizer
 
 
 def shipped_bundle() -> Path:
@@ -30,8 +30,7 @@ class Bundle(Folder):
         self.manifest = BUNDLE_FORMAT.read(self.folder)
         self.spec = self.manifest.spec
         self._contents: dict[str, bytes] = {}
-        self.source = load_tokenizer(self.spec.source, "source", self.read)
-        self.target = load_tokenizer(self.spec.target, "target", self.read)
+        self.source, self.target, self.words = load_text_files(self.spec, self.read)
 
     def read(self, name: str) -> bytes:
         """Returns a file's checked content, and keeps it in memory."""

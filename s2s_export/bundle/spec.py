@@ -5,11 +5,14 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from s2s_export.text.casing import FirstLetter
+from s2s_export.text.spans import SpanKind
 from s2s_export.text.tokenizers import PAD, START, UNKNOWN, TokenizerConfig
 
 Metric = Literal["bleu", "sequence_error"]
 
 USUAL_LENGTH_PENALTY = 1.0
+_MIN_DOUBTED_SOURCE, _LOW_SHARE_OF_CAP = 40, 0.42
 
 
 class LengthCap(Struct, frozen=True):
@@ -20,6 +23,32 @@ class LengthCap(Struct, frozen=True):
 
     def for_source(self, length: int) -> int:
         return math.ceil(self.ratio * length) + self.slack
+
+
+class LengthFloor(Struct, frozen=True):
+    """Says which outputs are too short for their source to be trusted."""
+
+    ratio: float
+    margin: float
+    longest: int
+    """A longer source is always doubted."""
+
+    def doubts(self, source: int, output: int) -> bool:
+        return source > self.longest or output < self.ratio * source - self.margin * math.sqrt(source)
+
+
+class TextProcessing(Struct, frozen=True, kw_only=True):
+    """What training learned about the source text. docs/bundle.md explains each field."""
+
+    copied: tuple[SpanKind, ...]
+    scripts: tuple[str, ...]
+    marks: str
+    first_letter: FirstLetter
+    capitalizes_nouns: bool
+    endings: tuple[str, ...]
+    stops: Annotated[tuple[str, ...], Meta(max_length=2)]
+    target_stops: tuple[str, str]
+    longest: Annotated[int, Meta(ge=0)]
 
 
 class Provenance(Struct, frozen=True):
@@ -40,6 +69,8 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     architecture: dict[str, Any] = {}
     """This is the recipe's [model] table, if the model is of our family. The runtime never reads it."""
     length_cap: LengthCap
+    length_floor: LengthFloor | None = None
+    text: TextProcessing | None = None
     has_attention: bool
     copies_unknown: bool
     """The model may write the unknown token, which is then replaced by a source word."""
@@ -57,6 +88,14 @@ class ModelSpec(Struct, frozen=True, kw_only=True):
     def reads_sentences(self) -> bool:
         """A model that is judged by sequence error reads words or codes."""
         return self.metric == "bleu" and not self.knows_paragraphs
+
+    def may_omit(self, source: int, output: int) -> bool:
+        """Says whether an output of this many tokens may have left out part of such a source."""
+        if self.length_floor:
+            return self.length_floor.doubts(source, output)
+        # Without measured lengths, assume that a usual output is half as long as the cap's ratio allows.
+        is_long = source >= _MIN_DOUBTED_SOURCE and self.metric == "bleu"
+        return is_long and output < _LOW_SHARE_OF_CAP * self.length_cap.ratio * source
 
     @property
     def banned_ids(self) -> list[int]:

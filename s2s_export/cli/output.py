@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,9 @@ from s2s_export.files import staged_file
 from s2s_export.runtime.translation import Translation
 from s2s_export.text.compression import compressing, content_suffix
 from s2s_export.text.formats import NOT_PLAIN_TEXT
+
+_UNKNOWN = "have characters or words that the model never saw"
+_INCOMPLETE = "may have lost some of their content"
 
 
 @contextmanager
@@ -71,6 +75,33 @@ def report_error(translation: Translation) -> None:
 def report_truncated(count: int, total: int) -> None:
     if count:
         warn(f"{count:d} of {total} outputs were cut at their length cap; see --max-length")
+
+
+class Tally:
+    """Counts the lines that a user should hear about."""
+
+    def __init__(self) -> None:
+        self._lines = self._truncated = 0
+        self._first: dict[str, str] = {}
+        self._counts = Counter[str]()
+
+    def add(self, translation: Translation) -> None:
+        report_error(translation)
+        self._lines += 1
+        self._truncated += translation.truncated
+        if translation.unknown:
+            self._note(_UNKNOWN, f"{translation.unknown[0][:40]!r} in line {self._lines}")
+        if translation.incomplete:
+            self._note(_INCOMPLETE, f"line {self._lines}")
+
+    def report(self) -> None:
+        report_truncated(self._truncated, self._lines)
+        for trouble, count in self._counts.items():
+            warn(f"{count} of {self._lines} lines {trouble}, such as {self._first[trouble]}")
+
+    def _note(self, trouble: str, example: str) -> None:
+        self._counts[trouble] += 1
+        self._first.setdefault(trouble, example)
 
 
 def is_first_process() -> bool:

@@ -10,7 +10,7 @@ from typing import IO, Any, cast
 import click
 
 from s2s_export.cli import options as shared
-from s2s_export.cli.output import as_json, open_output, report_error, report_truncated
+from s2s_export.cli.output import Tally, as_json, open_output
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.processing.postprocessing import settled_start
 from s2s_export.runtime.processing.preprocessing import check_options
@@ -59,7 +59,7 @@ def command(
     elif stdin:
         blocks = read_blocks(stdin, "standard input", encoding, options.keep_going)
 
-    done = truncated = 0
+    done, tally = 0, Tally()
     with open_output(output, [source, stdin, context.params["glossary"]], translator.bundle) as stream:
         for block in blocks:
             lines, sources = (block, []) if stream_tokens else tee(block)
@@ -76,10 +76,9 @@ def command(
                 else:
                     best = next(results)
                     stream.write(as_json(line, best) if style == "jsonl" else _as_text(best))
-                report_error(best)
-                truncated += best.truncated
+                tally.add(best)
             stream.flush()
-    report_truncated(truncated, done)
+    tally.report()
 
 
 def _write_growing(line: str, growing: Iterator[Translation], style: str, stream: IO[bytes]) -> Translation:

@@ -12,6 +12,7 @@ from s2s_export.bundle.contract import FORMATS, Format, Graph
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import BUNDLE_FORMAT, CARD, Manifest
 from s2s_export.bundle.stored import Checksum, checksums_of
+from s2s_export.bundle.text_files import save_text_files
 from s2s_export.errors import TorchScriptError
 from s2s_export.export.checks.parity import check_parity
 from s2s_export.export.config import ExportConfig, Job
@@ -35,8 +36,7 @@ def export_bundle(
     modules = graph_modules(job.model, run.spec.banned_ids)
     log.info("Exporting %s%s.", run, "" if run.record.finished else ", whose training has not finished")
     with BUNDLE_FORMAT.staged(folder) as staging:
-        run.source.save(staging, "source")
-        run.target.save(staging, "target")
+        save_text_files(staging, run.source, run.target, run.words)
         scripted: list[Graph] = []
         try:
             scripted = write_torchscript(staging, *modules) if "torchscript" in (asked or FORMATS) else []

@@ -7,6 +7,7 @@ import torch
 from s2s_export.bundle.folder import Bundle
 from s2s_export.bundle.manifest import WEIGHTS
 from s2s_export.bundle.stored import checksums_of
+from s2s_export.bundle.text_files import save_text_files
 from s2s_export.run.folder import LEXICON, RUN_FORMAT, RunRecord
 from s2s_export.run.tensors import load_tensors, save_tensors
 from s2s_export.runtime.backends.shortlist import Shortlist
@@ -14,8 +15,7 @@ from s2s_export.runtime.backends.shortlist import Shortlist
 
 def rebuild_run(bundle: Bundle, folder: Path) -> None:
     tensors = load_tensors(bundle.path(WEIGHTS))
-    bundle.source.save(folder, "source")
-    bundle.target.save(folder, "target")
+    save_text_files(folder, bundle.source, bundle.target, bundle.words)
     if file := next((graph.shortlist for graph in bundle.manifest.graphs if graph.shortlist), None):
         shortlist = Shortlist.load(bundle.read(file))
         counts = torch.zeros(len(bundle.target), dtype=torch.int64)

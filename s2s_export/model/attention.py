@@ -56,7 +56,8 @@ class AdditiveScores(nn.Module):
 
     def forward(self, query: Tensor, keys: Tensor) -> Tensor:
         energy = self.query(query).unsqueeze(2) + keys.unsqueeze(1)  # [batch, query, source, size]
-        return energy.tanh() @ (self.vector * self.scale)
+        scores: Tensor = energy.tanh() @ (self.vector * self.scale)
+        return scores
 
 
 class Attention(nn.Module):

@@ -11,6 +11,7 @@ import torch
 from s2s_export.bundle.manifest import WEIGHTS
 from s2s_export.bundle.spec import ModelSpec
 from s2s_export.bundle.stored import RUN_FILE, Checksum, Folder, FolderFormat, checked_bytes, checked_path
+from s2s_export.bundle.text_files import load_text_files
 from s2s_export.errors import BundleError
 from s2s_export.evaluation.metrics import translate_and_score
 from s2s_export.files import StrPath
@@ -23,7 +24,8 @@ from s2s_export.runtime.backends.pytorch import TorchBackend
 from s2s_export.runtime.pipeline import Pipeline
 from s2s_export.text.lines import spread
 from s2s_export.text.pairs import References
-from s2s_export.text.tokenizers import Tokenizer, load_tokenizer
+from s2s_export.text.tokenizers import Tokenizer
+from s2s_export.text.word_list import WordLists
 
 LEXICON = "lexicon.safetensors"
 VALIDATION = "validation.json"
@@ -66,13 +68,13 @@ class Run(Folder):
     record: RunRecord
     source: Tokenizer
     target: Tokenizer
+    words: WordLists | None
 
     @classmethod
     def open(cls, path: StrPath) -> Run:
         record = RUN_FORMAT.read(folder := Path(path))
         read = partial(checked_bytes, folder, checksums=record.files)
-        source = load_tokenizer(record.spec.source, "source", read)
-        return cls(folder, record, source, load_tokenizer(record.spec.target, "target", read))
+        return cls(folder, record, *load_text_files(record.spec, read))
 
     @property
     def spec(self) -> ModelSpec:

@@ -44,6 +44,7 @@ class DecodeOptions:
     attention: bool = _option(False, "Also return the attention weights.")
     alignments: bool = _option(False, "Also return the source word that each output word aligns to.")
     split_sentences: bool = _option(True, "Translate a paragraph sentence by sentence.")
+    process_text: bool = _option(True, "Copy spans such as URLs, restore case, and cut long sentences.")
     keep_going: bool = _option(False, "Mark a line that exceeds a limit, and continue with the next.")
     batch_size: int = _option(0, "The maximum number of lines in a batch; 0 is automatic.", 0, 4096)
 

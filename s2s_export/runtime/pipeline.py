@@ -1,13 +1,16 @@
 """Text to text over any backend: preprocess, schedule, search, postprocess."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 from s2s_export.runtime.backends.protocol import Backend, Model
 from s2s_export.runtime.memory import Footprint
 from s2s_export.runtime.options import DEFAULT_OPTIONS, DecodeOptions
+from s2s_export.runtime.processing import loops
 from s2s_export.runtime.processing.glossary import apply_glossary
 from s2s_export.runtime.processing.postprocessing import (
+    beginnings,
     best_first,
     finish_line,
     scored_pair,
@@ -20,6 +23,8 @@ from s2s_export.runtime.processing.preprocessing import (
     preprocess_sources,
     preprocess_targets,
 )
+from s2s_export.runtime.processing.protection import Protector
+from s2s_export.runtime.processing.restoration import lacks_a_span, restore_scored, restore_sentence
 from s2s_export.runtime.scheduler import Scheduler
 from s2s_export.runtime.search.beam_search import search, search_greedily
 from s2s_export.runtime.search.constraints import Request, constrain
@@ -27,7 +32,7 @@ from s2s_export.runtime.search.hypotheses import Hypothesis
 from s2s_export.runtime.search.scoring import score_targets
 from s2s_export.runtime.translation import Translation
 
-_WHOLE_LINES = DecodeOptions(split_sentences=False)
+_AS_TYPED = DecodeOptions(split_sentences=False, process_text=False)
 
 
 @dataclass(frozen=True)
@@ -45,43 +50,25 @@ class Pipeline:
     ) -> list[Translation]:
         if self.open_exact and options.needs_whole_vocabulary:
             return self.open_exact().translate(lines, options, first_line)
-        inner, batch, prefixes = self._preprocess(lines, options, first_line)
+        batch = self._preprocess(lines, options, first_line)
         batch.refuse_too_large(self.footprint(options))
-
-        def convert(index: int, hypothesis: Hypothesis) -> Translation:
-            return to_translation(self.model, batch.sentences[index], hypothesis, inner)
-
-        decoded = self._decode(batch.ids, inner, prefixes, convert)
-        batch.refuse_untranslated(decoded)
-        sentences = list(map(with_alternatives, decoded))
-        if options.glossary:
-            sentences = apply_glossary(self.model, batch.sentences, sentences, prefixes, options, self.score)
+        sentences = self._translate_sentences(batch)
         return [
-            Translation("", error=batch.errors[index])
-            if index in batch.errors
-            else finish_line(self.model, line, sentences[span], options)
-            for index, (line, span) in enumerate(zip(lines, batch.spans, strict=True))
+            finish_line(self.model, batch, line, sentences[span]) for line, span in enumerate(batch.slices)
         ]
 
     def stream_tokens(self, line: str, options: DecodeOptions, first_line: int = 1) -> Iterator[Translation]:
-        """Yields the line's greedy translation so far after each step."""
+        """Yields the line's greedy translation so far after each token."""
         if self.open_exact and options.needs_whole_vocabulary:
             yield from self.open_exact().stream_tokens(line, options, first_line)
             return
-        inner, batch, prefixes = self._preprocess([line], options, first_line)
+        batch = self._preprocess([line], options, first_line)
         batch.refuse_too_large(self.footprint(options))
-        done: list[Translation] = []
-        for index, (sentence, source) in enumerate(zip(batch.sentences, batch.ids, strict=True)):
-            request, found = Request(source, prefixes.get(index, ())), []
-            backend, cap = constrain(self.backend, self.model, [request], inner), self._cap(request, inner)
-            for hypothesis in (
-                search_greedily(backend, source, cap, self._for_search(inner)) if source else ()
-            ):
-                found = [to_translation(self.model, sentence, hypothesis, inner)]
-                yield finish_line(self.model, line, done + found, options)
-            done += found
-        if not done:
-            yield Translation("", error=batch.errors.get(0))
+        finished, done = cache(lambda: self._translate_sentences(batch)), list[Translation]()
+        for index in range(len(batch.ids)):
+            for so_far in self._stream_sentence(batch, index, finished):
+                done[index:] = [so_far]
+                yield finish_line(self.model, batch, 0, done)
 
     def score(
         self, pairs: Sequence[tuple[str, str]], options: DecodeOptions, first_line: int = 1
@@ -89,28 +76,29 @@ class Pipeline:
         if self.open_exact:
             return self.open_exact().score(pairs, options, first_line)
         whole = options.changed({"beam_size": 1, "n_best": 1, "split_sentences": False})
-        inner, sources, _ = self._preprocess([source for source, _ in pairs], whole, first_line)
-        targets = preprocess_targets(self.model, [target for _, target in pairs], inner, first_line)
-        errors, longest = targets.errors | sources.errors, max(map(len, targets.ids), default=0)
+        batch = self._preprocess([source for source, _ in pairs], whole, first_line, one_each=True)
+        targets = preprocess_targets(self.model, [target for _, target in pairs], batch)
+        has_tags = any(segment.tags for segment in batch.segments.values())
+        inner = self._for_sentences(whole).changed({"attention": True} if has_tags else {})
 
         def work(lines: list[int]) -> list[Hypothesis]:
-            source_ids, target_ids = ([side.ids[line] for line in lines] for side in (sources, targets))
+            source_ids, target_ids = ([side.ids[line] for line in lines] for side in (batch, targets))
             return score_targets(self.backend, source_ids, target_ids, inner)
 
-        lengths = [0 if line in errors else len(ids) for line, ids in enumerate(sources.ids)]
+        lengths = [0 if line in batch.errors else len(ids) for line, ids in enumerate(batch.ids)]
+        longest = max(map(len, targets.ids), default=0)
         footprint = self.footprint(inner.changed({"min_length": 0, "max_length": longest}))
-        found = self.scheduler.run(work, lengths, inner, footprint.of_search)
-        return [
-            Translation("", error=errors[line])
-            if line in errors
-            else finish_line(
-                self.model, pair[0], [scored_pair(self.model, *pair, found.get(line), inner)], options
-            )
-            for line, pair in enumerate(pairs)
-        ]
+        found, results = self.scheduler.run(work, lengths, inner, footprint.of_search), []
+        for line, (_, target) in enumerate(pairs):
+            scored = scored_pair(self.model, batch, line, targets.sentences[line], found.get(line), inner)
+            if line in batch.segments:
+                scored = restore_scored(self.model, batch.segments[line], scored, target, whole)
+            results.append(finish_line(self.model, batch, line, [scored]))
+        return results
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        return preprocess_sources(self.model, lines, _WHOLE_LINES).ids
+        """Returns each line's ids, without text processing."""
+        return preprocess_sources(self.model, lines, _AS_TYPED).ids
 
     def decode(self, sources: Sequence[Sequence[int]], options: DecodeOptions) -> list[list[Hypothesis]]:
         """Returns each source's hypotheses, best first. An empty source has none."""
@@ -118,6 +106,86 @@ class Pipeline:
 
     def footprint(self, options: DecodeOptions) -> Footprint:
         return Footprint(self.model.spec, options, self.scheduler.logits)
+
+    @cached_property
+    def _protector(self) -> Protector | None:
+        return Protector.of(self.model)
+
+    def _preprocess(
+        self, lines: Sequence[str], options: DecodeOptions, first_line: int, one_each: bool = False
+    ) -> Sentences:
+        check_options(self.model, options)
+        protector = self._protector if options.process_text else None
+        threads = self.scheduler.thread_count(len(lines))
+        return preprocess_sources(self.model, lines, options, first_line, threads, protector, one_each)
+
+    def _translate_sentences(self, batch: Sentences) -> list[Translation]:
+        """Attention slows a search, so it is asked for only where a tag or a lost span must be placed."""
+        options, segments = batch.options, batch.segments
+        inner = self._for_sentences(options)
+        tagged = {index for index, segment in segments.items() if segment.tags}
+        found = self._search(batch, [it for it in range(len(batch.ids)) if it not in tagged], inner)
+        if batch.is_processed:
+            lost = [
+                it
+                for it in segments
+                if it in tagged or (lacks_a_span(segments[it], found[it]) and not inner.attention)
+            ]
+            found |= self._search(batch, lost, inner, attention=True)
+        batch.refuse_untranslated(found)
+        if self._avoids_loops(batch):
+            looping = [
+                it for it, best in found.items() if best and loops.is_loop(batch.sentences[it], best[0])
+            ]
+            for size in {loops.ngram_size(batch.ids[it]) for it in looping}:
+                group = [it for it in looping if loops.ngram_size(batch.ids[it]) == size]
+                again = self._search(batch, group, inner, attention=True, no_repeat_ngram_size=size)
+                found |= {index: best for index, best in again.items() if best}
+        sentences = [with_alternatives(found[index]) for index in range(len(found))]
+        if options.glossary:
+            sentences = apply_glossary(self.model, batch, sentences, self.score)
+        if batch.is_processed:
+            return [
+                restore_sentence(self.model, segments.get(it), best, options)
+                for it, best in enumerate(sentences)
+            ]
+        return sentences
+
+    def _stream_sentence(
+        self, batch: Sentences, index: int, finished: Callable[[], list[Translation]]
+    ) -> Iterator[Translation]:
+        """What a later stage may still change is held back until the sentence is `finished`."""
+        segment, inner, shown = batch.segments.get(index), self._for_sentences(batch.options), 0
+        if batch.ids[index] and not (segment and segment.changes_output):
+            request = Request(batch.ids[index], batch.prefixes.get(index, ()))
+            backend, cap = constrain(self.backend, self.model, [request], inner), self._cap(request, inner)
+            for hypothesis in search_greedily(backend, request.source, cap, self._for_search(inner)):
+                so_far = to_translation(self.model, batch, index, hypothesis, inner)
+                if self._avoids_loops(batch) and loops.repeats_a_pair(so_far.tokens):
+                    break
+                shown = len(so_far.tokens)
+                yield restore_sentence(self.model, segment, so_far, inner) if batch.is_processed else so_far
+            else:
+                if shown:
+                    return
+        yield from beginnings(self.model, finished()[index], shown)
+
+    def _search(
+        self, batch: Sentences, indices: Iterable[int], options: DecodeOptions, **changes: object
+    ) -> dict[int, list[Translation]]:
+        """Returns the n best translations of these sentences."""
+        if not (indices := list(indices)):
+            return {}
+        options = options.changed(changes)
+
+        def convert(place: int, hypothesis: Hypothesis) -> Translation:
+            return to_translation(self.model, batch, indices[place], hypothesis, options)
+
+        prefixes = (
+            {place: batch.prefixes.get(it, []) for place, it in enumerate(indices)} if batch.prefixes else {}
+        )
+        found = self._decode([batch.ids[index] for index in indices], options, prefixes, convert)
+        return dict(zip(indices, found, strict=True))
 
     def _decode[T: (Hypothesis, Translation)](
         self,
@@ -148,17 +216,17 @@ class Pipeline:
             for index in range(len(sources))
         ]
 
-    def _preprocess(
-        self, lines: Sequence[str], options: DecodeOptions, first_line: int
-    ) -> tuple[DecodeOptions, Sentences, dict[int, list[int]]]:
-        """Returns the options for the later stages, the sentences, and prefixes by sentence index."""
-        check_options(self.model, options)
-        threads = self.scheduler.thread_count(len(lines))
-        batch = preprocess_sources(self.model, lines, options, first_line, threads)
-        prefix = self.model.target.encode([options.prefix])[0] if options.prefix else []
+    @staticmethod
+    def _avoids_loops(batch: Sentences) -> bool:
+        """Whoever samples or sets a length or an n-gram size gets what they asked for."""
+        it = batch.options
+        return batch.is_processed and not (
+            it.samples or it.min_length or it.max_length or it.no_repeat_ngram_size
+        )
+
+    def _for_sentences(self, options: DecodeOptions) -> DecodeOptions:
         inner = options.changed({"attention": True}) if options.alignments or options.glossary else options
-        prefixes = {span.start: prefix for span in batch.spans} if prefix else {}
-        return inner.for_model(self.model.spec), batch, prefixes
+        return inner.for_model(self.model.spec)
 
     def _for_search(self, options: DecodeOptions) -> DecodeOptions:
         changes = {"beam_size": 1, "n_best": 1} if options.samples else {}

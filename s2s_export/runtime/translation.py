@@ -22,3 +22,7 @@ class Translation:
     """With alignments=True, each output word has a pair (source word, output word), counted from 0."""
     error: str | None = None
     """With keep_going, this says why the line was refused. Its text is then empty."""
+    unknown: tuple[str, ...] = ()
+    """The model never saw these characters or words of the source, and they were not copied."""
+    incomplete: bool = False
+    """The output is so short for its source, or the source so long, that content may be missing."""

@@ -1,8 +1,10 @@
 """Language codes, and what depends on a language or its script: letter case, and spaces between words."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from functools import cache
+from itertools import groupby
 from typing import Literal
 
 HAN, KANA, HANGUL = "\u3400-\u9fff", "\u3040-\u30ff", "\uac00-\ud7af"
@@ -44,3 +46,15 @@ def lowercase(text: str, rules: CaseRules) -> str:
 
 def capitalize(text: str, rules: CaseRules) -> str:
     return ("İ" if rules == "turkic" and text[0] == "i" else text[0].upper()) + text[1:]
+
+
+def uppercase(text: str, rules: CaseRules) -> str:
+    return (text.replace("i", "İ") if rules == "turkic" else text).upper()
+
+
+@cache
+def combining_signs() -> str:
+    """Returns accents, vowel signs and joiners for a regular expression's character class. \\w lacks them."""
+    signs = [code for code in range(0x300, 0x2E00) if unicodedata.category(chr(code))[0] == "M"]
+    runs = ([code for _, code in run] for _, run in groupby(enumerate(signs), lambda it: it[1] - it[0]))
+    return "".join(f"{chr(run[0])}-{chr(run[-1])}" for run in runs) + "\u200c\u200d"

@@ -2,17 +2,20 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from s2s_export.text.languages import UNSPACED, CaseRules, lowercase
+from s2s_export.text.languages import UNSPACED, CaseRules, combining_signs, lowercase
 from s2s_export.text.tokenizers.pieces import TYPED_WORD_START
 
 _ANY_I = str.maketrans("ı", "i", "\u0307")
-_WITHOUT_LENGTH = str.maketrans("", "", f"\u2581{TYPED_WORD_START}\u0307")  # lowercasing drops İ's dot
+_WITHOUT_LENGTH = str.maketrans(
+    "", "", f"\u2581{TYPED_WORD_START}\u0307\u200d"
+)  # cleaning may drop the last two
 
 Units = tuple[str, ...]
 
@@ -20,10 +23,7 @@ Units = tuple[str, ...]
 @cache
 def unit_pattern() -> re.Pattern[str]:
     """A word, a character of a script without spaces, or a mark. \\w alone would cut words at vowel signs."""
-    signs = (
-        "".join(filter(lambda it: unicodedata.category(it)[0] == "M", map(chr, range(0x300, 0x2E00))))
-        + "\u200c\u200d"
-    )
+    signs = combining_signs()
     return re.compile(f"[{UNSPACED}]|[^\\W{UNSPACED}](?:[^\\W{UNSPACED}]|[{signs}])*|[^\\w\\s]")
 
 
@@ -94,9 +94,19 @@ def terms_of(terms: tuple[str, ...], rules: CaseRules) -> Terms:
     return Terms(terms, rules)
 
 
+class Glossary(NamedTuple):
+    sources: Terms
+    targets: dict[str, str]
+
+
+@lru_cache(maxsize=16)
+def glossary_of(entries: Sequence[tuple[str, str]], rules: CaseRules) -> Glossary:
+    return Glossary(Terms(dict(entries), rules), dict(entries))
+
+
 def visible_length(text: str) -> int:
     """Returns a length that ignores case, Unicode form and spacing, for locating tokens in their text."""
-    return len("".join(unicodedata.normalize("NFKD", text.lower()).translate(_WITHOUT_LENGTH).split()))
+    return len("".join(unicodedata.normalize("NFKD", text.casefold()).translate(_WITHOUT_LENGTH).split()))
 
 
 def overlaps(tokens: Iterable[str], spans: Iterable[tuple[int, int]]) -> np.ndarray:

@@ -3,7 +3,7 @@
 import logging
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import batched
 from typing import NamedTuple
 
@@ -12,12 +12,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from s2s_export.bundle.spec import LengthCap
+from s2s_export.bundle.spec import LengthCap, LengthFloor
 from s2s_export.errors import InputError
 from s2s_export.runtime.backends.devices import usable_cores
-from s2s_export.runtime.backends.protocol import Ids
+from s2s_export.runtime.backends.protocol import Ids, Model
 from s2s_export.text.pairs import Pair
 from s2s_export.text.tokenizers import END, PAD, Tokenizer
+from s2s_training.text_processing import pair_masker
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,10 @@ class Side:
     def select(self, rows: Ids) -> Side:
         return Side(self.ids, self.starts[rows], self.lengths[rows])
 
+    def followed_by(self, other: Side) -> Side:
+        starts = np.append(self.starts, other.starts + len(self.ids))
+        return Side(np.append(self.ids, other.ids), starts, np.append(self.lengths, other.lengths))
+
     def padded(self, rows: Ids) -> Ids:
         lengths = self.lengths[rows, None]
         positions = np.arange(lengths.max())
@@ -60,13 +65,13 @@ class Examples:
     source: Side
     target: Side
     pairs: list[Pair]
+    masked: list[Pair]
+    """These are the pairs after text processing, which the ids stand for."""
 
     @classmethod
-    def encode(
-        cls, pairs: list[Pair], source: Tokenizer, target: Tokenizer, longest: int, part: str
-    ) -> Examples:
-        sources = Side.encode(source, [pair[0] for pair in pairs], [])
-        targets = Side.encode(target, [pair[1] for pair in pairs], [END])
+    def encode(cls, pairs: list[Pair], model: Model, longest: int, part: str) -> Examples:
+        masked = list(map(pair_masker(model), pairs))
+        sources, targets = _encode_sides(masked, model)
         shortest = np.minimum(sources.lengths, targets.lengths - 1)
         kept = np.flatnonzero((shortest > 0) & (np.maximum(sources.lengths, targets.lengths - 1) <= longest))
         if not len(kept):
@@ -75,7 +80,16 @@ class Examples:
             log.warning(
                 "Skipped %d %s pairs with no tokens or more than %d on a side.", skipped, part, longest
             )
-        return cls(sources.select(kept), targets.select(kept), [pairs[row] for row in kept])
+        texts = ([it[row] for row in kept] for it in (pairs, masked))
+        return cls(sources.select(kept), targets.select(kept), *texts)
+
+    def with_rewrites(self, rewrites: dict[int, Pair], model: Model, longest: int) -> Examples:
+        """Returns these examples with the ids of other masked pairs in some rows."""
+        rows, (sources, targets) = np.arange(len(self)), _encode_sides(list(rewrites.values()), model)
+        fits = (sources.lengths > 0) & (np.maximum(sources.lengths, targets.lengths - 1) <= longest)
+        rows[np.array(list(rewrites), int)[fits]] = len(self) + np.flatnonzero(fits)
+        source, target = self.source.followed_by(sources), self.target.followed_by(targets)
+        return replace(self, source=source.select(rows), target=target.select(rows))
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -102,3 +116,15 @@ class Examples:
         """Returns a cap that covers all but the oddest pairs, which are mostly misaligned."""
         ratio = float(np.quantile(self.target.lengths / self.source.lengths, 0.999))
         return LengthCap(round(max(1.5, ratio), 2), slack=10)
+
+    def length_floor(self) -> LengthFloor:
+        """Returns a floor that all but the shortest 0.5% of the targets reach, for their sources."""
+        sources, targets = self.source.lengths, self.target.lengths
+        ratio = float(targets.sum() / sources.sum())
+        margin = float(np.quantile((ratio * sources - targets) / np.sqrt(sources), 0.995))
+        return LengthFloor(round(ratio, 3), round(max(margin, 0.5), 3), int(sources.max() * 1.25))
+
+
+def _encode_sides(pairs: list[Pair], model: Model) -> tuple[Side, Side]:
+    sources, targets = ([pair[side] for pair in pairs] for side in (0, 1))
+    return Side.encode(model.source, sources, []), Side.encode(model.target, targets, [END])

@@ -21,11 +21,13 @@ from s2s_export.run.tensors import save_tensors
 from s2s_export.runtime.backends.protocol import Ids
 from s2s_training.checkpoint import Progress, Record, load_checkpoint, save_checkpoint
 from s2s_training.distributed import Processes
+from s2s_training.epochs import Epochs
+from s2s_training.examples import Examples
 from s2s_training.learner import Learner, StepInputs
 from s2s_training.objective import VocabularySample
 from s2s_training.prepare import Splits
 from s2s_training.reports import describe, draw_curves, write_metrics
-from s2s_training.schedule import Schedule, fitting_batch_size
+from s2s_training.schedule import Schedule
 from s2s_training.validation import decode_and_score, loss_scores
 
 log = logging.getLogger(__name__)
@@ -41,10 +43,11 @@ class Trainer:
     splits: Splits
     learner: Learner
     processes: Processes
+    epochs: Epochs
 
     def __post_init__(self) -> None:
         self.config = self.learner.config
-        self.schedule = Schedule(self.config, len(self.splits.train), len(self._epoch_batches(0)))
+        self.schedule = Schedule(self.config, len(self.splits.train), self.epochs.steps)
         # Batches are of like length, so each one's own count would favour the tokens of short lines.
         self._mean_batch_tokens = int(self.splits.train.target.lengths.sum()) / self.schedule.epoch_steps
         self.progress: Progress = load_checkpoint(self.run.folder, self.learner)
@@ -62,8 +65,8 @@ class Trainer:
         with bar, _deferred_interrupt() as interrupted:
             while not self._is_over():
                 began = time.monotonic()
-                rows = next(batches)
-                share, tokens = self._step(rows), int(self.splits.train.target.lengths[rows].sum())
+                examples, rows = next(batches)
+                share, tokens = self._step(examples, rows), int(examples.target.lengths[rows].sum())
                 # Every process gets the same figures, so that all take the same turns below.
                 loss, stop, progress.seconds = self.processes.total(
                     [share, interrupted.is_set(), time.monotonic() - start if leads else 0]
@@ -105,18 +108,14 @@ class Trainer:
             return True
         return self._share_done() >= 1
 
-    def _batches(self) -> Iterator[Ids]:
+    def _batches(self) -> Iterator[tuple[Examples, Ids]]:
         while True:
             epoch, done = divmod(self.progress.step, self.schedule.epoch_steps)
-            yield from self._epoch_batches(epoch)[done:]
+            yield from self.epochs.batches(epoch)[done:]
 
-    def _epoch_batches(self, epoch: int) -> list[Ids]:
-        size = fitting_batch_size(self.config, len(self.splits.train))
-        return self.splits.train.batch_rows(size, np.random.default_rng([self.config.seed, 0, epoch]))
-
-    def _step(self, rows: Ids) -> float:
+    def _step(self, examples: Examples, rows: Ids) -> float:
         """Returns the summed loss of this process's share of the batch."""
-        processes, step, examples = self.processes, self.progress.step, self.splits.train
+        processes, step = self.processes, self.progress.step
         rng = np.random.default_rng([self.config.seed, 1, step])
         torch.manual_seed(int(rng.integers(1 << 62)) + processes.rank)
         targets = examples.target.padded(rows)

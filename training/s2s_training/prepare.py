@@ -6,9 +6,12 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import torch
+from torch import Tensor
 
-from s2s_export.bundle.spec import ModelSpec
+from s2s_export.bundle.spec import LengthCap, ModelSpec
 from s2s_export.bundle.stored import checksums_of
+from s2s_export.bundle.text_files import save_text_files
 from s2s_export.run.folder import (
     LEXICON,
     RUN_FORMAT,
@@ -20,15 +23,19 @@ from s2s_export.run.folder import (
     with_checksums,
 )
 from s2s_export.run.tensors import load_tensors, save_tensors
+from s2s_export.runtime.backends.protocol import Model
 from s2s_export.runtime.options import MAX_SOURCE_TOKENS
 from s2s_export.text.pairs import Pair, group_references, usable_pairs
 from s2s_export.text.sentences import split_sentences
-from s2s_export.text.tokenizers import UNKNOWN, Tokenizer, train_tokenizer
+from s2s_export.text.spans import PLACEHOLDERS
+from s2s_export.text.tokenizers import PAD, UNKNOWN, Tokenizer, train_tokenizer
+from s2s_export.text.word_list import WordLists
 from s2s_training.corpus import Corpus
 from s2s_training.examples import Examples
 from s2s_training.lexicon import learn_lexicon, merge_lexicons
 from s2s_training.overlap import save_trained_sources, source_hashes
 from s2s_training.recipe import Recipe
+from s2s_training.text_processing import learn_text_processing, with_earlier_words
 
 log = logging.getLogger(__name__)
 
@@ -42,41 +49,41 @@ class Splits:
     test: Examples | None
 
     @classmethod
-    def encode(cls, corpus: Corpus, source: Tokenizer, target: Tokenizer, longest: int) -> Splits:
+    def encode(cls, corpus: Corpus, model: Model, longest: int) -> Splits:
         def encode(pairs: list[Pair], part: str) -> Examples:
-            return Examples.encode(pairs, source, target, longest, part)
+            return Examples.encode(pairs, model, longest, part)
 
         assert corpus.valid is not None
         test = None if corpus.test is None else encode(corpus.test, "test")
         return cls(encode(corpus.train, "training"), encode(corpus.valid, "validation"), test)
 
 
+@dataclass
+class _NewModel:
+    spec: ModelSpec
+    source: Tokenizer
+    target: Tokenizer
+    words: WordLists | None
+
+
 def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, parent: Run | None) -> Splits:
     """A run that fine-tunes `parent` keeps its tokenizers, and what it knew of lengths and translations."""
-    if parent is None:
-        source = train_tokenizer(recipe.source, [pair[0] for pair in corpus.train])
-        target = train_tokenizer(recipe.target, [pair[1] for pair in corpus.train])
-    else:
-        source, target = parent.source, parent.target
-    splits = Splits.encode(corpus, source, target, recipe.training.max_length)
-    writes_words = recipe.target.kind in ("spacy", "whitespace") and recipe.model.attention != "none"
-    language = source.config.language or corpus.language
-    spec = ModelSpec(
-        source=msgspec.structs.replace(source.config, language=language),
-        target=target.config,
-        architecture=msgspec.to_builtins(recipe.model),
+    model = _learn_text(recipe, corpus, parent)
+    splits = Splits.encode(corpus, model, recipe.training.max_length)
+    card = {key: value for key, value in msgspec.structs.asdict(recipe.card).items() if value}
+    writes_words = recipe.target.kind in ("spacy", "whitespace") and model.spec.has_attention
+    spec = msgspec.structs.replace(
+        model.spec,
         length_cap=splits.train.length_cap(),
-        has_attention=recipe.model.attention != "none",
+        length_floor=splits.train.length_floor(),
         copies_unknown=writes_words and bool(np.any(splits.train.target.ids == UNKNOWN)),
-        metric=recipe.training.metric,
-        provenance=msgspec.structs.replace(corpus.provenance, training_pairs=len(splits.train)),
-        knows_paragraphs=_mostly_paragraphs(splits.train.pairs, source, language),
+        provenance=msgspec.structs.replace(corpus.provenance, training_pairs=len(splits.train), **card),
+        knows_paragraphs=_mostly_paragraphs(splits.train.pairs, model.source, model.spec.source.language),
     )
-    source.save(folder, "source")
-    target.save(folder, "target")
+    save_text_files(folder, model.source, model.target, model.words)
     save_trained_sources(folder, source_hashes((text for text, _ in splits.train.pairs), spec.source), parent)
     save_validation(folder, group_references(splits.valid.pairs))
-    lexicon = learn_lexicon(splits.train, len(source), len(target))
+    lexicon = _with_placeholders(learn_lexicon(splits.train, len(model.source), len(model.target)), model)
     if parent is None:
         save_tensors(folder / LEXICON, lexicon)
     else:
@@ -94,21 +101,61 @@ def start_run(folder: Path, recipe: Recipe, corpus: Corpus, fingerprint: str, pa
     return splits
 
 
+def _learn_text(recipe: Recipe, corpus: Corpus, parent: Run | None) -> _NewModel:
+    """Returns the tokenizers and the text processing, with a spec that knows nothing yet of lengths."""
+    processes, text, words = parent.spec.text is not None if parent else recipe.processes_text, None, None
+    if parent is None:
+        reserved = PLACEHOLDERS if processes else ""
+        source = train_tokenizer(recipe.source, [pair[0] for pair in corpus.train], reserved)
+        target = train_tokenizer(recipe.target, [pair[1] for pair in corpus.train], reserved)
+    else:
+        source, target = parent.source, parent.target
+    if processes:
+        text, words = learn_text_processing(corpus.train, source, target, recipe.text.copy)
+        if parent and parent.words:
+            text, words = parent.spec.text, with_earlier_words(words, parent.words)
+    spec = ModelSpec(
+        source=msgspec.structs.replace(source.config, language=source.config.language or corpus.language),
+        target=target.config,
+        architecture=msgspec.to_builtins(recipe.model),
+        length_cap=LengthCap(0, 1),
+        text=text,
+        has_attention=recipe.model.attention != "none",
+        copies_unknown=False,
+        metric=recipe.training.metric,
+    )
+    return _NewModel(spec, source, target, words)
+
+
+def _with_placeholders(lexicon: dict[str, Tensor], model: Model) -> dict[str, Tensor]:
+    """Puts each placeholder, with any space before it, on the shortlist of lines that have it."""
+    for placeholder in PLACEHOLDERS if model.spec.text else ():
+        [targets] = model.target.encode([f"{placeholder} {placeholder}"])
+        ranks = lexicon["likely"][model.source.tokens.index(placeholder)]
+        ranks[:] = torch.tensor([*dict.fromkeys(targets), *[PAD] * len(ranks)][: len(ranks)])
+    return lexicon
+
+
 def add_data(run: Run, train: list[Pair] | None, valid: list[Pair] | None) -> None:
     """Gives an imported run what export needs of the data."""
     spec, written = run.spec, []
     if train is not None:
         corpus = Corpus(train, valid).ready(spec.source)
-        examples = Examples.encode(corpus.train, run.source, run.target, MAX_SOURCE_TOKENS, "training")
+        examples = Examples.encode(corpus.train, run, MAX_SOURCE_TOKENS, "training")
         save_tensors(run.folder / LEXICON, learn_lexicon(examples, len(run.source), len(run.target)))
         paragraphs = _mostly_paragraphs(examples.pairs, run.source, spec.source.language)
-        spec = msgspec.structs.replace(spec, length_cap=examples.length_cap(), knows_paragraphs=paragraphs)
+        spec = msgspec.structs.replace(
+            spec,
+            length_cap=examples.length_cap(),
+            length_floor=examples.length_floor(),
+            knows_paragraphs=paragraphs,
+        )
         # The other toolkit has also seen the pairs that were held out here.
         save_trained_sources(run.folder, source_hashes((text for text, _ in train), spec.source), None)
         valid, written = corpus.valid, [LEXICON, TRAINED_SOURCES]
     if valid is not None:
         pairs = usable_pairs(valid, "validation")
-        examples = Examples.encode(pairs, run.source, run.target, MAX_SOURCE_TOKENS, "validation")
+        examples = Examples.encode(pairs, run, MAX_SOURCE_TOKENS, "validation")
         save_validation(run.folder, group_references(examples.pairs))
         written.append(VALIDATION)
     record = msgspec.structs.replace(run.record, spec=spec)
@@ -131,6 +178,7 @@ def _with_inheritance(spec: ModelSpec, parent: ModelSpec) -> ModelSpec:
     return msgspec.structs.replace(
         spec,
         length_cap=max(spec.length_cap, parent.length_cap, key=lambda cap: cap.ratio),
+        length_floor=parent.length_floor,
         copies_unknown=parent.copies_unknown,
         bans=parent.bans,
         length_penalty=parent.length_penalty,

@@ -14,6 +14,7 @@ from s2s_export.errors import OptionError
 from s2s_export.model.config import ModelConfig
 from s2s_export.runtime.options import MAX_SOURCE_TOKENS
 from s2s_export.text.lines import read_lines
+from s2s_export.text.spans import SPAN_KINDS, SpanKind
 from s2s_export.text.tokenizers import TokenizerConfig
 
 _BUILT_IN = Path(__file__).parent / "recipes"
@@ -62,11 +63,34 @@ class TrainingConfig(Struct, frozen=True, forbid_unknown_fields=True):
         return self.keep_best == "free_loss" or self.teacher_forcing * self.teacher_forcing_decay < 1
 
 
+class TextConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """docs/recipes.md explains each key."""
+
+    process: bool = True
+    copy: tuple[SpanKind, ...] = SPAN_KINDS
+    augmented_share: Share = 0.25
+
+
+class CardConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    """What the model card says of the data, in place of what training can tell by itself."""
+
+    data: str = ""
+    terms: str = ""
+    domain: str = ""
+
+
 class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     source: TokenizerConfig = TokenizerConfig(unicode_form="NFC")
     target: TokenizerConfig = TokenizerConfig()
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
+    text: TextConfig = TextConfig()
+    card: CardConfig = CardConfig()
+
+    @property
+    def processes_text(self) -> bool:
+        """Placing a span needs attention, and a model judged by sequence error reads words or codes."""
+        return self.text.process and self.model.attention != "none" and self.training.metric == "bleu"
 
     def __post_init__(self) -> None:
         if self.target.start_token or self.target.end_token:

@@ -21,6 +21,7 @@ from s2s_export.text.pairs import group_references
 from s2s_export.text.tokenizers import fitted_config
 from s2s_training.corpus import Corpus
 from s2s_training.distributed import Processes, join_processes
+from s2s_training.epochs import Epochs
 from s2s_training.learner import Learner
 from s2s_training.loop import Trainer
 from s2s_training.prepare import Splits, start_run
@@ -60,9 +61,11 @@ def _train(
             return run
         if splits is None:
             ready = corpus.ready(run.spec.source, parent, begun=run)
-            splits = Splits.encode(ready, run.source, run.target, config.max_length)
+            splits = Splits.encode(ready, run, config.max_length)
         model = _initial_model(run, config) if parent is None else _inherited_model(run, parent)
-        trainer = Trainer(run, splits, Learner(model, config, processes), processes)
+        trainer = Trainer(
+            run, splits, Learner(model, config, processes), processes, Epochs(splits.train, run, recipe)
+        )
         log.info(
             "Training %s parameters on %s: %d pairs, vocabularies of %d and %d, from step %d of %d.",
             f"{sum(parameter.numel() for parameter in model.parameters()):,}",
@@ -86,7 +89,7 @@ def _resumes(folder: Path, recipe: Recipe, origin: list[Any], overwrite: bool) -
     # By the recipe as it was stored, which lacks any key that a later release has added.
     stored = RUN_FORMAT.stored_fields(folder)
     same = stored.get("fingerprint") == _fingerprint(stored.get("recipe"), origin)
-    same = same and msgspec.convert(stored["recipe"], Recipe) == recipe
+    same = same and msgspec.convert(msgspec.to_builtins(recipe) | stored["recipe"], Recipe) == recipe
     if not same and not overwrite:
         raise OptionError(
             f"{folder} holds a run with other data or settings: name another folder, or pass --overwrite"

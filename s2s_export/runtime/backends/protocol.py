@@ -10,6 +10,7 @@ from s2s_export.bundle.contract import MASKED
 from s2s_export.bundle.spec import ModelSpec
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.text.tokenizers import PAD, Tokenizer
+from s2s_export.text.word_list import WordLists
 
 Ids = NDArray[np.int64]
 Floats = NDArray[np.float32]
@@ -82,6 +83,7 @@ class Model(Protocol):
 
     source: Tokenizer
     target: Tokenizer
+    words: WordLists | None
 
     @property
     def spec(self) -> ModelSpec: ...

@@ -26,7 +26,7 @@ class Shortlist:
             return cls(arrays["common"], arrays["likely"])
 
     def save(self, path: Path) -> None:
-        np.savez(path, common=self.common.astype(np.int32), likely=self.likely.astype(np.int32))
+        np.savez_compressed(path, common=self.common.astype(np.int32), likely=self.likely.astype(np.int32))
 
     def for_lines(self, source: Ids) -> Ids:
         """Returns the targets [batch, shortlist] of source [batch, source], padded with PAD."""

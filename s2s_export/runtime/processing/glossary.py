@@ -1,9 +1,8 @@
 """Replaces what the model wrote for a glossary's source terms with their target terms."""
 
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from s2s_export.runtime.backends.protocol import Model
 from s2s_export.runtime.options import DecodeOptions
 from s2s_export.runtime.processing.alignment import Span, attention_between
 from s2s_export.runtime.processing.postprocessing import best_first, n_best_list, with_alternatives
+from s2s_export.runtime.processing.preprocessing import Sentences
 from s2s_export.runtime.translation import Translation
-from s2s_export.text.languages import CaseRules, capitalize
-from s2s_export.text.terms import Terms, unit_pattern, visible_spans
+from s2s_export.text.languages import capitalize
+from s2s_export.text.terms import Glossary, Terms, glossary_of, unit_pattern, visible_spans
 from s2s_export.text.tokenizers import TokenizerConfig
 
 _MIN_ATTENTION = 0.2
@@ -21,74 +21,66 @@ _MIN_ATTENTION = 0.2
 _MIN_NEIGHBOUR_ATTENTION = 0.5
 
 
-class Glossary:
-    def __init__(self, entries: Mapping[str, str], rules: CaseRules) -> None:
-        self._targets, self._sources = entries, Terms(entries, rules)
-
-    def apply(self, model: Model, sentence: str, translation: Translation, fixed: int) -> str:
-        """Returns the text with each term in it. Its first `fixed` characters do not change."""
-        sentence, text = unicodedata.normalize("NFC", model.source.clean(sentence)), translation.text
-        wanted = [(self._targets[term], (start, end)) for term, start, end in self._sources.find(sentence)]
-        if not wanted:
-            return text
-        units = [match.span() for match in unit_pattern().finditer(text)]
-        shares = attention_between(
-            model, translation, units, visible_spans(sentence, [span for _, span in wanted])
-        )
-        free = np.ones(len(units), bool)
-        editable = np.array([start >= fixed and text[start].isalnum() for start, _ in units], bool)
-        edits: list[tuple[Span, str]] = []
-        missing = []
-        for (term, _), share in zip(wanted, shares.T, strict=True):
-            # A term that the model wrote by itself counts only if it was written for this source term.
-            written = Terms([term], model.target.config.matching_rules).find(text)
-            places = [_within(units, (start, end)) for _, start, end in written]
-            taken = max(
-                (place for place in places if free[place].all()),
-                key=lambda place: share[place].max(),
-                default=None,
-            )
-            if taken is None or share[taken].max() < min(_MIN_ATTENTION, share.max() / 2):
-                missing.append((term, share))
-                continue
-            free[taken] = False
-            if editable[taken[0]]:  # its case may need fixing
-                edits.append(((units[taken[0]][0], units[taken[-1]][1]), term))
-        for term, share in missing:
-            span = _place(text, units, np.where(free & editable, share, -1))
-            free[_within(units, span)] = False
-            edits.append((span, term))
-        return _edited(text, edits, model.target.config)
-
-
-@lru_cache(maxsize=16)
-def _glossary_of(entries: Sequence[tuple[str, str]], rules: CaseRules) -> Glossary:
-    return Glossary(dict(entries), rules)
-
-
 def apply_glossary(
     model: Model,
-    sentences: list[str],
+    batch: Sentences,
     translations: list[Translation],
-    prefixes: Mapping[int, list[int]],
-    options: DecodeOptions,
     score: Callable[[list[tuple[str, str]], DecodeOptions], list[Translation]],
 ) -> list[Translation]:
     """A text that changes is scored again, so that its tokens and log-probabilities are its own."""
-    glossary, target = _glossary_of(options.glossary, model.source.config.matching_rules), model.target
+    options, target = batch.options, model.target
+    glossary = glossary_of(options.glossary, model.source.config.matching_rules)
     lists, edits = list(map(n_best_list, translations)), {}
-    for index, (sentence, found) in enumerate(zip(sentences, lists, strict=True)):
-        fixed = len(target.join([target.tokens[id_] for id_ in prefixes.get(index, ())]))
+    for index, (sentence, found) in enumerate(zip(batch.sentences, lists, strict=True)):
+        fixed = len(target.join([target.tokens[id_] for id_ in batch.prefixes.get(index, ())]))
         for rank, it in enumerate(found):
             is_blank = it.source_tokens is None
-            if not is_blank and (text := glossary.apply(model, sentence, it, fixed)) != it.text:
+            if not is_blank and (text := _with_terms(model, glossary, sentence, it, fixed)) != it.text:
                 edits[index, rank] = sentence, text
-    plain = options.changed({"attention": options.reports_attention, "alignments": False, "glossary": ()})
-    for (index, rank), it in zip(edits, score(list(edits.values()), plain) if edits else (), strict=True):
+    attends = options.reports_attention or bool(batch.segments)
+    changes = {"attention": attends, "alignments": False, "glossary": (), "prefix": "", "process_text": False}
+    rescored = score(list(edits.values()), options.changed(changes)) if edits else ()
+    for (index, rank), it in zip(edits, rescored, strict=True):
         cut = replace(it, truncated=True, log_probs=it.log_probs[: len(it.tokens)])
         lists[index][rank] = cut if lists[index][rank].truncated else it
     distinct = ({translation.text: translation for translation in found[::-1]}.values() for found in lists)
     return [with_alternatives(best_first(found)) for found in distinct]
+
+
+def _with_terms(model: Model, glossary: Glossary, sentence: str, translation: Translation, fixed: int) -> str:
+    """Returns the text with each term in it. Its first `fixed` characters do not change."""
+    sentence, text = unicodedata.normalize("NFC", model.source.clean(sentence)), translation.text
+    wanted = [(glossary.targets[term], (start, end)) for term, start, end in glossary.sources.find(sentence)]
+    if not wanted:
+        return text
+    units = [match.span() for match in unit_pattern().finditer(text)]
+    shares = attention_between(
+        model, translation, units, visible_spans(sentence, [span for _, span in wanted])
+    )
+    free = np.ones(len(units), bool)
+    editable = np.array([start >= fixed and text[start].isalnum() for start, _ in units], bool)
+    edits: list[tuple[Span, str]] = []
+    missing = []
+    for (term, _), share in zip(wanted, shares.T, strict=True):
+        # A term that the model wrote by itself counts only if it was written for this source term.
+        written = Terms([term], model.target.config.matching_rules).find(text)
+        places = [_within(units, (start, end)) for _, start, end in written]
+        taken = max(
+            (place for place in places if free[place].all()),
+            key=lambda place: share[place].max(),
+            default=None,
+        )
+        if taken is None or share[taken].max() < min(_MIN_ATTENTION, share.max() / 2):
+            missing.append((term, share))
+            continue
+        free[taken] = False
+        if editable[taken[0]]:  # its case may need fixing
+            edits.append(((units[taken[0]][0], units[taken[-1]][1]), term))
+    for term, share in missing:
+        span = _place(text, units, np.where(free & editable, share, -1))
+        free[_within(units, span)] = False
+        edits.append((span, term))
+    return _edited(text, edits, model.target.config)
 
 
 def _within(units: list[Span], span: Span) -> list[int]:

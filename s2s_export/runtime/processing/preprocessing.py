@@ -1,16 +1,21 @@
 """Splits lines into sentences, tokenizes them, and enforces the limits on input and options."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 
 from s2s_export.errors import InputError, OptionError
 from s2s_export.runtime.backends.protocol import Model
 from s2s_export.runtime.memory import LINE_LIMIT, Footprint
 from s2s_export.runtime.options import MAX_OUTPUT_TOKENS, MAX_SOURCE_TOKENS, DecodeOptions
+from s2s_export.runtime.processing.protection import Protector
+from s2s_export.runtime.processing.segment import Segment
+from s2s_export.runtime.processing.targets import mask_target
 from s2s_export.text.lines import MAX_LINE_CHARACTERS
 from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS, split_sentences
-from s2s_export.text.terms import terms_of
+from s2s_export.text.terms import glossary_of, terms_of
 from s2s_export.text.tokenizers import UNKNOWN, Tokenizer
+
+type Divide = Callable[[str], Sequence[str | Segment]]
 
 
 @dataclass
@@ -20,10 +25,16 @@ class Sentences:
     options: DecodeOptions
     first_line: int
     noun: str = "line"
+    is_processed: bool = False
+    """The model's text processing applies."""
+    lines: list[str] = field(default_factory=list)
     sentences: list[str] = field(default_factory=list)
     ids: list[list[int]] = field(default_factory=list)
-    spans: list[slice] = field(default_factory=list)
+    slices: list[slice] = field(default_factory=list)
     """Each line has one slice of `sentences` and `ids`."""
+    segments: dict[int, Segment] = field(default_factory=dict)
+    prefixes: dict[int, list[int]] = field(default_factory=dict)
+    """These two are by sentence index. A sentence that needed no text processing has no segment."""
     errors: dict[int, str] = field(default_factory=dict)
     """With `keep_going`, this says by line index why a line was refused."""
 
@@ -33,67 +44,114 @@ class Sentences:
             raise InputError(f"{message}; --keep-going (keep_going=True) marks such lines and continues")
         self.errors.setdefault(line, message)
 
-    def split(self, lines: Sequence[str], tokenizer: Tokenizer, language: str | None) -> None:
+    def split(self, lines: Sequence[str], divide: Divide, split: Callable[[str], list[str]]) -> None:
         """Counts characters before anything else reads them, so that a refusal is quick."""
         for index, line in enumerate(lines):
             if not isinstance(line, str):
                 kind = type(line).__name__
                 raise InputError(f"{self.noun} {self.first_line + index} is {kind}, not a string")
-            parts = [line]
             if len(line) > MAX_LINE_CHARACTERS:
                 self.refuse(index, f"is longer than {MAX_LINE_CHARACTERS:,} characters")
-            elif language is not None:
-                parts = split_sentences(line, language, tokenizer.clean)
-            if len(line) > MAX_SENTENCE_CHARACTERS and max(map(len, parts)) > MAX_SENTENCE_CHARACTERS:
+            elif len(line) > MAX_SENTENCE_CHARACTERS and max(map(len, split(line))) > MAX_SENTENCE_CHARACTERS:
                 self.refuse(index, f"has a sentence longer than {MAX_SENTENCE_CHARACTERS:,} characters")
-                parts = [""]
-            self.spans.append(slice(len(self.sentences), len(self.sentences) + len(parts)))
-            self.sentences += parts
+            start = len(self.sentences)
+            for part in [""] if index in self.errors else divide(line):
+                if isinstance(part, Segment):
+                    self.segments[len(self.sentences)], part = part, part.text
+                self.sentences.append(part)
+            self.slices.append(slice(start, len(self.sentences)))
+        self.lines += lines
 
     def tokenize(self, tokenizer: Tokenizer, max_tokens: int, threads: int = 1) -> None:
         self.ids, attends = tokenizer.encode(self.sentences, threads), self.options.reports_attention
-        for index, span in enumerate(self.spans):
+        for index, span in enumerate(self.slices):
             # One attention matrix covers a whole line, so with attention the limit is on the line.
-            if (count := (sum if attends else max)(map(len, self.ids[span]))) > max_tokens:
+            if (count := sum(map(len, self.ids[span]))) > max_tokens and not attends:
+                count = self._longest_sentence(span)
+            if count > max_tokens:
                 scope = "a line with attention" if attends else "a sentence"
                 self.refuse(index, f"has {count:,} tokens, and the limit for {scope} is {max_tokens:,}")
                 self.ids[span] = [[] for _ in self.ids[span]]
 
+    def _longest_sentence(self, span: slice) -> int:
+        """Counts the clauses of a sentence together."""
+        longest = length = 0
+        for index in range(span.start, span.stop):
+            continues = index in self.segments and self.segments[index].continues
+            longest = max(longest, length := len(self.ids[index]) + (length if continues else 0))
+        return longest
+
     def refuse_too_large(self, footprint: Footprint) -> None:
-        most_sentences = len(self.ids) - len(self.spans) + 1
+        most_sentences = len(self.ids) - len(self.slices) + 1
         if footprint.of_any_line(max(map(len, self.ids), default=0), most_sentences) <= LINE_LIMIT:
             return  # this is usual, and faster than checking each line
-        for line, span in enumerate(self.spans):
+        for line, span in enumerate(self.slices):
             lengths = [len(ids) for ids in self.ids[span]]
             if any(lengths) and (size := footprint.of_line(lengths)) > LINE_LIMIT:
                 cause = f"could take {size / 1e6:,.0f} MB, and the limit is {LINE_LIMIT / 1e6:.0f} MB"
                 self.refuse(line, f"{cause}: lower beam_size, n_best or max_length")
                 self.ids[span] = [[] for _ in lengths]
 
-    def refuse_untranslated(self, decoded: Sequence[Sized]) -> None:
+    def refuse_untranslated(self, found: Mapping[int, Sized]) -> None:
         """Refuses each line for which the constraints ruled out every continuation."""
-        if not all(decoded):
-            for line, span in enumerate(self.spans):
-                if any(ids and not found for ids, found in zip(self.ids[span], decoded[span], strict=True)):
+        if not all(found.values()):
+            for line, span in enumerate(self.slices):
+                if any(self.ids[index] and not found[index] for index in range(span.start, span.stop)):
                     self.refuse(line, "has no translation that the options allow")
 
 
 def preprocess_sources(
-    model: Model, lines: Sequence[str], options: DecodeOptions, first_line: int = 1, threads: int = 1
+    model: Model,
+    lines: Sequence[str],
+    options: DecodeOptions,
+    first_line: int = 1,
+    threads: int = 1,
+    protector: Protector | None = None,
+    one_each: bool = False,
 ) -> Sentences:
-    batch, splits = Sentences(options, first_line), options.split_sentences and model.spec.reads_sentences
-    batch.split(lines, model.source, model.spec.source.language if splits else None)
+    """With `one_each`, a line that text processing would have to divide stays as it is."""
+    splits = options.split_sentences and model.spec.reads_sentences
+    language = model.spec.source.language if splits else None
+    glossary = glossary_of(options.glossary, model.source.config.matching_rules) if options.glossary else None
+
+    def split(line: str) -> list[str]:
+        return [line] if language is None else split_sentences(line, language, model.source.clean)
+
+    def protect(line: str) -> Sequence[str | Segment]:
+        assert protector
+        if protector.is_plain(line):
+            return (line,)
+        segments = protector.segments(line, language, glossary)
+        return (line,) if one_each and len(segments) > 1 else segments
+
+    batch = Sentences(options, first_line, is_processed=protector is not None)
+    batch.split(lines, protect if protector else split, split)
     batch.tokenize(model.source, MAX_SOURCE_TOKENS, threads)
+    if options.prefix:
+        starts = (span.start for span in batch.slices if batch.ids[span.start])
+        batch.prefixes = {it: _prefix_ids(model, options, batch.segments.get(it)) for it in starts}
     return batch
 
 
-def preprocess_targets(
-    model: Model, lines: Sequence[str], options: DecodeOptions, first_line: int
-) -> Sentences:
-    batch = Sentences(options, first_line, "the target of line")
-    batch.split(lines, model.target, None)
+def preprocess_targets(model: Model, lines: Sequence[str], sources: Sentences) -> Sentences:
+    """The targets share their sources' `errors`."""
+    batch = Sentences(sources.options, sources.first_line, "the target of line", errors=sources.errors)
+    batch.split(lines, lambda line: [line], lambda line: [line])
+    for index, segment in sources.segments.items():
+        batch.sentences[index] = mask_target(model, segment, batch.sentences[index])
     batch.tokenize(model.target, MAX_OUTPUT_TOKENS)
     return batch
+
+
+def _prefix_ids(model: Model, options: DecodeOptions, segment: Segment | None = None) -> list[int]:
+    prefix = mask_target(model, segment, options.prefix, is_whole=False) if segment else options.prefix
+    ids = model.target.encode([prefix])[0]
+    if UNKNOWN in ids:
+        unknown = model.target.typed_tokens(prefix)[ids.index(UNKNOWN)]
+        raise OptionError(f"prefix holds {unknown!r}, which this model cannot write")
+    if len(ids) >= options.max_length > 0:
+        raise OptionError(f"prefix has {len(ids)} tokens, so max_length must be above that")
+    return ids
 
 
 def check_options(model: Model, options: DecodeOptions, streaming: bool = False) -> None:
@@ -101,14 +159,10 @@ def check_options(model: Model, options: DecodeOptions, streaming: bool = False)
     if options.needs_attention and not model.spec.has_attention:
         raise OptionError("this model has no attention, which attention, alignments and glossary need")
     if options.prefix:
-        ids = model.target.encode([options.prefix])[0]
         if model.spec.target.reverse:
             raise OptionError("this model writes its output from the end, so it cannot take a prefix")
-        if UNKNOWN in ids:
-            unknown = model.target.typed_tokens(options.prefix)[ids.index(UNKNOWN)]
-            raise OptionError(f"prefix holds {unknown!r}, which this model cannot write")
-        if len(ids) >= options.max_length > 0:
-            raise OptionError(f"prefix has {len(ids)} tokens, so max_length must be above that")
+        if not (model.spec.text and options.process_text):  # otherwise it may hold a line's spans
+            _prefix_ids(model, options)
     if options.banned_words:
         banned = terms_of(tuple(options.banned_words), model.target.config.matching_rules)
         for text in (options.prefix, *dict(options.glossary).values()):

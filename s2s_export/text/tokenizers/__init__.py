@@ -42,9 +42,9 @@ def fitted_config(config: TokenizerConfig, lines: Sequence[str]) -> TokenizerCon
     return msgspec.structs.replace(config, language=language, case_rules=rules)
 
 
-def train_tokenizer(config: TokenizerConfig, lines: Sequence[str]) -> Tokenizer:
+def train_tokenizer(config: TokenizerConfig, lines: Sequence[str], reserved: str = "") -> Tokenizer:
     config, kind = fitted_config(config, lines), _KINDS[config.kind]
-    return kind(config, kind.learn(config, [config.clean(line) for line in lines]))
+    return kind(config, kind.learn(config, [config.clean(line) for line in lines], reserved))
 
 
 def load_tokenizer(config: TokenizerConfig, side: str, read: Callable[[str], bytes]) -> Tokenizer:

@@ -74,7 +74,8 @@ class Tokenizer(ABC):
 
     @classmethod
     @abstractmethod
-    def learn(cls, config: TokenizerConfig, lines: list[str]) -> bytes: ...
+    def learn(cls, config: TokenizerConfig, lines: list[str], reserved: str) -> bytes:
+        """Each `reserved` character becomes a token of its own."""
 
     @abstractmethod
     def _ids(self, lines: list[str], threads: int) -> list[list[int]]: ...
@@ -112,6 +113,10 @@ class Tokenizer(ABC):
         """Returns each token as it appears in the text, without subword marks."""
         return tokens
 
+    def as_word(self, placeholder: str) -> str:
+        """Returns the placeholder with any spaces that it needs to be a token of its own."""
+        return f" {placeholder} " if self.config.kind in ("whitespace", "spacy") else placeholder
+
     def in_reading_order[T](self, items: list[T]) -> list[T]:
         return items[::-1] if self.config.reverse else items
 
@@ -132,13 +137,13 @@ class Tokenizer(ABC):
         return self.config.clean(line)
 
     def _unknown_characters(self, line: str) -> int:
-        return len(set(self.config.fold_case(line)) - self._known_characters - {" "})
+        return len(set(self.config.fold_case(line)) - self.characters - {" "})
 
     def _is_noise(self, character: str) -> bool:
         """Invisible characters count only where training has seen them: Persian needs its non-joiner."""
         invisible = unicodedata.category(character) in _INVISIBLE_CATEGORIES and not character.isspace()
-        return invisible and character not in self._known_characters
+        return invisible and character not in self.characters
 
     @cached_property
-    def _known_characters(self) -> frozenset[str]:
+    def characters(self) -> frozenset[str]:
         return frozenset("".join(self.tokens))

@@ -29,7 +29,7 @@ class ImportedTokenizer(WordTokenizer):
         self._moses = _Moses(scheme.moses, scheme.tidies) if scheme.moses else None
 
     @classmethod
-    def learn(cls, config: TokenizerConfig, lines: list[str]) -> bytes:
+    def learn(cls, config: TokenizerConfig, lines: list[str], reserved: str) -> bytes:
         raise OptionError('kind = "imported" cannot be learned: it comes from s2s import')
 
     def spelled(self, tokens: Sequence[str]) -> Sequence[str]:

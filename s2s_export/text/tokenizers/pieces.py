@@ -40,11 +40,11 @@ class PieceTokenizer(Tokenizer):
         self.tokens = self._processor.id_to_piece(list(range(len(self._processor))))
 
     @classmethod
-    def learn(cls, config: TokenizerConfig, lines: list[str]) -> bytes:
+    def learn(cls, config: TokenizerConfig, lines: list[str], reserved: str) -> bytes:
         lines = [_prepared(config, line) for line in lines]
         alphabet = set().union(*lines) - {" "}
         sample = lines[:: math.ceil(len(lines) / _MAX_TRAINING_LINES)]
-        smallest = len(alphabet) + len(SPECIAL_TOKENS) + 1
+        smallest = len(alphabet | {*reserved}) + len(SPECIAL_TOKENS) + 1
         # A small corpus gets few pieces, so that each is seen often enough to be learned.
         merges = round(_MERGES_PER_ROOT_OF_CHARACTERS * math.sqrt(sum(map(len, lines))))
         model = io.BytesIO()
@@ -58,6 +58,7 @@ class PieceTokenizer(Tokenizer):
             character_coverage=1.0,
             normalization_rule_name="identity",  # its default, NFKC, would rewrite targets
             split_digits=True,
+            user_defined_symbols=list(reserved),
             unk_id=UNKNOWN,
             pad_id=PAD,
             bos_id=START,

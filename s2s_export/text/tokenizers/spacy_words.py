@@ -33,7 +33,7 @@ class SpacyTokenizer(WordTokenizer):
         self._vocabulary = msgspec.json.decode(content, type=SpacyVocabulary)
 
     @classmethod
-    def learn(cls, config: TokenizerConfig, lines: list[str]) -> bytes:
+    def learn(cls, config: TokenizerConfig, lines: list[str], reserved: str) -> bytes:
         splitter = _blank_splitter(config.language)
         words: Counter[str] = Counter()
         # Each sum is positive for a token that more often touches that neighbour than not.
@@ -46,7 +46,7 @@ class SpacyTokenizer(WordTokenizer):
                 vote = 1 if left.idx + len(left) == right.idx else -1
                 touches_next[config.fold_case(left.text)] += vote
                 touches_previous[config.fold_case(right.text)] += vote
-        kept = commonest_tokens(config, words.elements())
+        kept = commonest_tokens(config, words.elements(), reserved)
         # Only marks and clitics keep a habit: "shirt" often follows a hyphen, and must not stick to "red".
         marks = [token for token in kept if not token.isalnum() and token != _QUOTE]
         vocabulary = SpacyVocabulary(

@@ -12,10 +12,10 @@ class Vocabulary(msgspec.Struct):
     tokens: list[str]
 
 
-def commonest_tokens(config: TokenizerConfig, words: Iterable[str]) -> list[str]:
-    counts = Counter(map(config.fold_case, words))
-    common = [token for token, count in counts.most_common() if count >= config.min_count]
-    return SPECIAL_TOKENS + (common[: max(1, config.size - len(SPECIAL_TOKENS))] if config.size else common)
+def commonest_tokens(config: TokenizerConfig, words: Iterable[str], reserved: str) -> list[str]:
+    counts, fixed = Counter(map(config.fold_case, words)), [*SPECIAL_TOKENS, *reserved]
+    common = [it for it, count in counts.most_common() if count >= config.min_count and it not in [*reserved]]
+    return fixed + (common[: max(1, config.size - len(fixed))] if config.size else common)
 
 
 class WordTokenizer(Tokenizer):
@@ -32,9 +32,9 @@ class WordTokenizer(Tokenizer):
         return line.split()
 
     @classmethod
-    def learn(cls, config: TokenizerConfig, lines: list[str]) -> bytes:
+    def learn(cls, config: TokenizerConfig, lines: list[str], reserved: str) -> bytes:
         words = (word for line in lines for word in cls._split(line))
-        return msgspec.json.encode(Vocabulary(commonest_tokens(config, words)))
+        return msgspec.json.encode(Vocabulary(commonest_tokens(config, words, reserved)))
 
     def _ids(self, lines: list[str], threads: int) -> list[list[int]]:
         fold_case, id_of = self.config.fold_case, self._id_of.get

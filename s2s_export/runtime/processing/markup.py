@@ -1,0 +1,114 @@
+"""Tags stay out of the model's input, and go back around the words that align to the words they enclosed."""
+
+import html
+import re
+from collections.abc import Container, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from s2s_export.runtime.processing.segment import TAG_MARK, TAG_MARKS, Marks, Tag
+from s2s_export.text.languages import UNSPACED
+
+BLOCK_TAG = re.compile(
+    r"</?(?:p|div|br|hr|li|[uod]l|d[td]|h[1-6]|t[dhr]|table|title|option|button|label|blockquote|section)\b(?![:.-])",
+    re.IGNORECASE,
+)
+"""A sentence never continues past one of these."""
+_NAME = re.compile(r"</?([\w:.-]+)")
+_EMPTY_TAG = re.compile(r"<(?:br|hr|img|input|wbr|meta|link)\b(?![:.-])|.*/>$", re.IGNORECASE)
+_LETTERS = rf"[^\W{UNSPACED}]"
+_WORD_WITH_TAGS = re.compile(rf"(?<!{_LETTERS}){_LETTERS}++(?:[{TAG_MARKS}]++{_LETTERS}++)+")
+_OWN_RUN_WEIGHT = 0.3  # decides between runs of text that are inside the same elements
+_EMPTIED_COST = 1.0
+
+
+def with_letters_decoded(line: str) -> str:
+    """In HTML, a letter of a word may be written as an entity."""
+    return re.sub(
+        r"&#?\w{2,8};", lambda it: letter if (letter := html.unescape(it[0])).isalpha() else it[0], line
+    )
+
+
+def is_lone_variable(line: str, start: int, end: int, closed: Container[str]) -> bool:
+    """In "Hello <name>, ...", the tag is never closed and stands where a word would."""
+    tag = line[start:end]
+    if not re.fullmatch(r"<[\w:.-]+>", tag) or tag[1:-1] in closed or BLOCK_TAG.match(tag):
+        return False
+    return not (line[start - 1 : start].isalnum() or line[end : end + 1].isalnum())
+
+
+def with_tags_outside_words(text: str, marks: Marks) -> str:
+    """Widens an element that covers part of a word to the whole word. The tags keep their order."""
+
+    def moved(word: re.Match[str]) -> str:
+        tags = TAG_MARK.findall(word[0])
+        if any(BLOCK_TAG.match(marks[it].typed) for it in tags):
+            return word[0]
+        opening = next((i for i, it in enumerate(tags) if marks[it].typed[1] == "/"), len(tags))
+        return "".join([*tags[:opening], TAG_MARK.sub("", word[0]), *tags[opening:]])
+
+    return _WORD_WITH_TAGS.sub(moved, text) if TAG_MARK.search(text) else text
+
+
+def place_tags(tags: Sequence[Tag], shares: np.ndarray) -> list[tuple[int, Tag]]:
+    """Returns the tags in output order, each with the number of output words before it.
+
+    shares [output word, run] is each word's attention to the runs of source text that the tags separate.
+    The tags keep their order, except that whole elements may change places. So they stay well nested.
+    """
+    inside = _enclosing_elements(tags)  # for each run
+    same = np.array([[one == other for other in inside] for one in inside])
+    gains = shares @ same + _OWN_RUN_WEIGHT * shares
+    order = _reordered(inside, shares)
+    runs = [0, *(index + 1 for index in order)]
+    has_text = shares.any(0)
+    wanted = [bool(inside[run] and has_text[run]) for run in runs]
+    gains[:, [run for run in range(len(inside)) if inside[run] and not has_text[run]]] = -1
+    cuts = _best_cuts(gains[:, runs], wanted)
+    return [(cut, tags[index]) for cut, index in zip(cuts, order, strict=True)]
+
+
+def _enclosing_elements(tags: Sequence[Tag]) -> list[tuple[int, ...]]:
+    """An element is named by the index of its opening tag, or of its closing tag if it opened earlier."""
+    inside: list[tuple[int, ...]] = [()]
+    for index, tag in enumerate(tags):
+        current = inside[-1]
+        if tag.text[1] != "/":
+            inside.append(current if _EMPTY_TAG.match(tag.text) else (*current, index))
+        elif current and _NAME.findall(tags[current[-1]].text)[:1] == _NAME.findall(tag.text)[:1]:
+            inside.append(current[:-1])
+        else:
+            inside = [*((index, *it) for it in inside), current]
+    return inside
+
+
+def _reordered(inside: list[tuple[int, ...]], shares: np.ndarray) -> list[int]:
+    """Sorts the outermost elements by where their words went, if every element is complete."""
+    if inside[0] or inside[-1]:
+        return list(range(len(inside) - 1))
+    ends = [run for run, elements in enumerate(inside) if not elements]
+    groups = [range(start, end) for start, end in pairwise(ends)]
+    weights = [shares[:, group.start + 1 : group.stop].sum(1) for group in groups]
+    movable = [index for index, it in enumerate(weights) if it.any()]
+    moved = dict(zip(movable, sorted(movable, key=lambda it: weights[it].argmax()), strict=True))
+    return [tag for index in range(len(groups)) for tag in groups[moved.get(index, index)]]
+
+
+def _best_cuts(gains: np.ndarray, wanted: list[bool]) -> list[int]:
+    """Divides the words among the runs in order, for the highest sum of gains [word, run]."""
+    sums = np.vstack([np.zeros(gains.shape[1]), gains.cumsum(0)])  # [words so far, run]
+    places = np.arange(len(sums))
+    best, starts = np.where(places == 0, 0, -np.inf), []
+    for run, needs_words in enumerate(wanted):
+        before = best - sums[:, run]
+        highest = np.maximum.accumulate(before)
+        start = np.maximum.accumulate(np.where(before == highest, places, 0))
+        filled = np.r_[-np.inf, highest[:-1]] + sums[:, run]
+        empty = best - (_EMPTIED_COST if needs_words else 0)
+        starts.append(np.where(filled > empty, np.r_[0, start[:-1]], places))
+        best = np.maximum(filled, empty)
+    cuts = [len(gains)]
+    for start in reversed(starts[1:]):
+        cuts.append(int(start[cuts[-1]]))
+    return cuts[:0:-1]

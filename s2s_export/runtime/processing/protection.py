@@ -1,0 +1,112 @@
+"""Turns a line as people type it into segments that look like the model's training sentences."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from itertools import accumulate, pairwise
+from zlib import crc32
+
+from s2s_export.bundle.spec import TextProcessing
+from s2s_export.runtime.backends.protocol import Model
+from s2s_export.runtime.processing.markup import (
+    BLOCK_TAG,
+    is_lone_variable,
+    with_letters_decoded,
+    with_tags_outside_words,
+)
+from s2s_export.runtime.processing.masking import Masker
+from s2s_export.runtime.processing.segment import ANY_MARK, SPAN_MARK, TAG_MARK, Marks, Segment
+from s2s_export.text.sentences import split_sentences
+from s2s_export.text.spans import span_pattern
+from s2s_export.text.terms import Glossary, Terms
+from s2s_export.text.tokenizers import Tokenizer
+from s2s_export.text.word_list import FIRST, WordLists, word_pattern
+
+_LINE_BREAKS = re.compile("[\t\n\v\f\r\x1c-\x1f\x85\u2028\u2029]+")
+_ONLY_WORDS = re.compile(r"(?:[^\W\d_]++(?:, |[ -]))*+[^\W\d_]++[.!?]?")
+_STAND_IN = "Xxxx"  # the sentence splitter takes this for a name
+_FIRST = FIRST.encode()
+
+
+class Protector:
+    def __init__(self, config: TextProcessing, words: WordLists, tokenizer: Tokenizer) -> None:
+        self.config, self._known, self._clean = config, words.source, tokenizer.clean
+        self._masker = Masker(config, words.source, tokenizer)
+        self._stops = tuple(it for it in ".!?。！？" if it in config.marks) if config.stops else ("",)
+        self._longest = config.longest or 1 << 30
+
+    @classmethod
+    def of(cls, model: Model) -> Protector | None:
+        return cls(model.spec.text, model.words, model.source) if model.spec.text and model.words else None
+
+    def is_plain(self, line: str) -> bool:
+        """Says quickly whether a line is one sentence of known words, as most lines are."""
+        if len(line) > self._longest or not line.endswith(self._stops):
+            return False
+        words = (_FIRST + line.encode(errors="replace")).rstrip(b".!?").replace(b", ", b" ").split(b" ")
+        if all(map(self._known.entries.__contains__, map(crc32, words))):
+            return True
+        return self._masker.caseless.issuperset(line[:-1]) and line[:1].isalpha()
+
+    def segments(self, line: str, language: str | None, glossary: Glossary | None = None) -> list[Segment]:
+        """Returns at least one segment. Without a `language`, the line is not split."""
+        marks = Marks()
+        if _ONLY_WORDS.fullmatch(line) and not glossary:
+            return self._masker.segments(self._clean(line), marks, language is not None)
+        line = _LINE_BREAKS.sub(" ", line).strip()
+        if not any(map(str.isalpha, line)) and self._masker.copies_as_it_is(line) and not glossary:
+            return self._masker.segments(marks.add("letterless", line) if line else "", marks, False)
+        line = with_letters_decoded(line) if "tags" in self.config.copied else line
+        text = self._clean(self._marked(line, marks, glossary))
+        text = with_tags_outside_words(text, marks)
+        found = []
+        for sentence in [text] if language is None else self._sentences(text, marks, language):
+            found += self._masker.segments(sentence.strip(), marks, language is not None)
+            found[-1].touches_next = bool(TAG_MARK.match(sentence[-1:]))
+        return found
+
+    def _marked(self, line: str, marks: Marks, glossary: Glossary | None) -> str:
+        """Replaces the spans that patterns find, before cleaning or sentence splitting can harm them."""
+        found = [
+            (*it.span(), str(it.lastgroup), None) for it in span_pattern(self.config.copied).finditer(line)
+        ]
+        spans = self._with_terms(line, found, *glossary) if glossary else found
+        closed, parts, done = set(re.findall(r"</([\w:.-]+)", line)), [], 0
+        for start, end, kind, output in spans:
+            if kind == "tags" and is_lone_variable(line, start, end, closed):
+                kind = "variables"
+            parts += [line[done:start], marks.add(kind, line[start:end], output)]
+            done = end
+        return "".join([*parts, line[done:]])
+
+    def _with_terms(
+        self, line: str, spans: list[tuple[int, int, str, None]], terms: Terms, targets: Mapping[str, str]
+    ) -> list[tuple[int, int, str, str | None]]:
+        """A term that the model could not read becomes a span. The others are edited into the output."""
+        owner: list[int | None] = [None] * len(line)
+        for index, (start, end, *_) in enumerate(spans):
+            owner[start:end] = [index] * (end - start)
+        kept: dict[object, tuple[int, int, str, str | None]] = dict(enumerate(spans))
+        for term, start, end in terms.find(line):
+            touched = {index for index in owner[start:end] if index is not None}
+            if any(spans[it][0] < start or spans[it][1] > end or spans[it][2] == "tags" for it in touched):
+                continue  # such as a word inside a URL
+            words = word_pattern().findall(text := line[start:end])
+            if touched or not _ONLY_WORDS.fullmatch(text) or not all(map(self._masker.knows, words)):
+                for index in touched:
+                    del kept[index]
+                kept[start, end] = start, end, "term", targets[term]
+        return sorted(kept.values())
+
+    def _sentences(self, text: str, marks: Marks, language: str) -> Iterator[str]:
+        edges = {it.start() for it in TAG_MARK.finditer(text) if BLOCK_TAG.match(marks[it[0]].typed)}
+        starts = [it + 1 if marks[text[it]].typed[1] == "/" else it for it in edges]
+        starts = [it + (text[it : it + 1] == " ") for it in starts]
+        for start, end in pairwise(sorted({0, *starts, len(text)}) if text else [0, 0]):
+            block = text[start:end]
+            shown = TAG_MARK.sub("", SPAN_MARK.sub(_STAND_IN, block))
+            lengths = list(map(len, split_sentences(shown, language, str)))
+            widths = (len(_STAND_IN) * bool(SPAN_MARK.match(it)) if ANY_MARK.match(it) else 1 for it in block)
+            before = list(accumulate(widths, initial=0)) if len(lengths) > 1 else []
+            cuts = [bisect_left(before, it) for it in accumulate(lengths[:-1])]
+            yield from (block[left:right] for left, right in pairwise([0, *cuts, len(block)]))

@@ -1,0 +1,70 @@
+"""A segment is what the model translates in one search, with all that must be put back afterwards."""
+
+import re
+from typing import NamedTuple
+
+from msgspec import Struct
+
+# While a line is being prepared, each span and each tag is one private-use character, called its mark.
+_FIRST_SPAN, _FIRST_TAG = 0xF0000, 0x100000
+SPAN_MARKS, TAG_MARKS = "\U000f0000-\U000fffff", "\U00100000-\U0010ffff"
+"""These are ranges for a regular expression's character class."""
+SPAN_MARK, TAG_MARK = re.compile(f"[{SPAN_MARKS}]"), re.compile(f"[{TAG_MARKS}]")
+ANY_MARK = re.compile(f"[{SPAN_MARKS}{TAG_MARKS}]")
+
+
+class Span(NamedTuple):
+    kind: str
+    typed: str
+    output: str
+    """This differs from `typed` only for a glossary's term."""
+
+
+class Marks(dict[str, Span]):
+    """The spans and tags of one line, by their marks."""
+
+    def __init__(self) -> None:
+        self._next = {False: _FIRST_SPAN, True: _FIRST_TAG}
+
+    def add(self, kind: str, text: str, output: str | None = None) -> str:
+        """Returns the mark of a new span, which may hold earlier ones."""
+        mark, self._next[kind == "tags"] = chr(self._next[kind == "tags"]), self._next[kind == "tags"] + 1
+        self[mark] = Span(kind, self.typed(text), self.output(text) if output is None else output)
+        return mark
+
+    def typed(self, text: str) -> str:
+        return ANY_MARK.sub(lambda it: self[it[0]].typed if it[0] in self else it[0], text) if self else text
+
+    def output(self, text: str) -> str:
+        return ANY_MARK.sub(lambda it: self[it[0]].output if it[0] in self else it[0], text) if self else text
+
+
+class Tag(NamedTuple):
+    text: str
+    position: int
+    """This is its place in the segment's text."""
+    space_before: bool
+    space_after: bool
+
+
+class Segment(Struct):
+    text: str
+    """The model reads this. It is empty if there is nothing to translate."""
+    spans: tuple[Span, ...] = ()
+    """The first placeholder stands for the first span, and so on."""
+    tags: tuple[Tag, ...] = ()
+    lead: Span | None = None
+    trail: Span | None = None
+    """The lead and the trail are copied around the translation, and the model does not see them."""
+    added_stop: str = ""
+    continues: bool = False
+    """This is a later clause of a sentence that was cut."""
+    in_capitals: bool = False
+    touches_next: bool = False
+    """No space separates this segment from the next."""
+    unknown: tuple[str, ...] = ()
+
+    @property
+    def changes_output(self) -> bool:
+        edges = self.lead or self.trail or self.added_stop
+        return bool(self.spans or self.tags or edges or self.continues or self.in_capitals)
