@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from s2s_export.text.casing import FirstLetter
 from s2s_export.text.spans import SpanKind
 from s2s_export.text.tokenizers import PAD, START, UNKNOWN, TokenizerConfig
 
@@ -43,7 +42,8 @@ class TextProcessing(Struct, frozen=True, kw_only=True):
     copied: tuple[SpanKind, ...]
     scripts: tuple[str, ...]
     marks: str
-    first_letter: FirstLetter
+    capitalizes_sources: bool
+    capitalizes_targets: bool
     capitalizes_nouns: bool
     endings: tuple[str, ...]
     stops: Annotated[tuple[str, ...], Meta(max_length=2)]

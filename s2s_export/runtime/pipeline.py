@@ -156,7 +156,7 @@ class Pipeline:
     ) -> Iterator[Translation]:
         """What a later stage may still change is held back until the sentence is `finished`."""
         segment, inner, shown = batch.segments.get(index), self._for_sentences(batch.options), 0
-        if batch.ids[index] and not (segment and segment.changes_output):
+        if batch.ids[index] and not (segment and (segment.spans or segment.has_edits)):
             request = Request(batch.ids[index], batch.prefixes.get(index, ()))
             backend, cap = constrain(self.backend, self.model, [request], inner), self._cap(request, inner)
             for hypothesis in search_greedily(backend, request.source, cap, self._for_search(inner)):

@@ -5,8 +5,8 @@ the ends of clauses. Training builds it in `s2s_training/word_counts.py`.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from collections.abc import Sequence
+from functools import cache, cached_property
 from itertools import product
 from typing import NamedTuple
 from zlib import crc32
@@ -19,7 +19,10 @@ FIRST = "^"
 """An entry with this in front is a spelling that begins sentences."""
 
 # An entry's value holds these flags, and then two shares in 255ths.
-USUAL, NAME, ASKS = 1, 2, 4
+USUAL = 1  # the commonest spelling of its word inside a sentence
+NAME = 2
+ASKS = 4  # it mostly begins a question or, in an unspaced script, ends one
+BEFORE_NOUNS = 8  # the next word is mostly capitalized but no name, as after a German article
 OPENS_SHIFT, CLOSES_SHIFT = 8, 16
 
 _RESPELLINGS = {"ss": "ß", "ae": "ä", "oe": "ö", "ue": "ü", "’": "'"}
@@ -43,7 +46,6 @@ class WordList:
     def __init__(self, table: np.ndarray, rules: CaseRules, endings: Sequence[str] = ()) -> None:
         """table [2, entry] uint32 has the checksums and their values. Inflection adds the `endings`."""
         self.table, self.rules, self.endings = table, rules, ("", *endings)
-        self.is_compound = lru_cache(maxsize=1 << 12)(self._is_compound)
 
     @cached_property
     def entries(self) -> dict[int, int]:
@@ -58,8 +60,10 @@ class WordList:
     def usual_spelling(self, word: str, previous: str = "") -> str | None:
         """Returns the word as it is mostly written inside a sentence, or None if it is new in any case."""
         for spelling in self._respelled(lowercase(word, self.rules)):
-            cased = spelling, capitalize(spelling, self.rules), spelling.title(), spelling.upper(), word
-            if known := [it for it in cased if self.has(it)]:
+            cased = dict.fromkeys(
+                (spelling, capitalize(spelling, self.rules), spelling.title(), spelling.upper(), word)
+            )
+            if known := [it for it in cased if crc32(it.encode()) in self.entries]:
                 if previous and len(known) > 1:
                     context = lowercase(previous, self.rules)
                     known = [it for it in known if self.has(f"{context} {it}")] or known
@@ -73,12 +77,19 @@ class WordList:
         value = self.flags(spelling)
         return (value >> OPENS_SHIFT & 255) / 255, (value >> CLOSES_SHIFT & 255) / 255
 
-    def readable_spelling(self, word: str) -> str | None:
-        """Returns a new word in lowercase if it is made of known ones, which the model reads as subwords."""
+    def readable_spelling(self, word: str, previous: str = "") -> str | None:
+        """Returns a new word in lowercase if it is made of known ones, which the model reads as subwords.
+
+        Where a noun is expected, a known last part is enough: that part says what a compound is.
+        """
         if len(word) > _MAX_LETTERS:
             return None
+        is_noun = self.flags(previous) & BEFORE_NOUNS or self.flags(previous.lower()) & BEFORE_NOUNS
         for spelling in self._respelled(lowercase(word, self.rules)):
-            if all(self._knows(it) or self.is_compound(it) for it in re.split("[-']", spelling)):
+            parts = spelling.replace("'", "-").split("-")
+            if is_noun and len(parts) == 1 and self._has_known_end(spelling):
+                return spelling
+            if all(self._knows(it) or self._is_compound(it) for it in parts):
                 return spelling
         return None
 
@@ -89,37 +100,41 @@ class WordList:
             return lower + text[first.end() :]
         return text
 
+    def _has_known_end(self, word: str) -> bool:
+        return any(self._knows(word[cut:]) for cut in range(len(word) - _MIN_STEM, _MIN_PART - 1, -1))
+
     def _is_compound(self, word: str) -> bool:
-        """An inflected form of a known word counts too."""
-        if len(word) >= _MIN_STEM and any(self._knows(word + it) for it in self.endings):
-            return True
-        for cut in range(len(word) - 1, _MIN_PART - 1, -1):
-            if self._knows(word[:cut]):
-                rest = word[cut:]
-                if cut >= _MIN_STEM and rest in self.endings:
+        """An inflected form of a known word counts too. A short part may be in a name by chance."""
+        waiting, seen = [(0, 0)], set()  # where a part starts, and the length of the part before it
+        while waiting:
+            start, last = waiting.pop()
+            for end in range(len(word), start + _MIN_PART - 1, -1):
+                size = end - start
+                if (start and size + last < 2 * _MIN_STEM) or not self._knows(word[start:end]):
+                    continue
+                if word[end:] in self.endings and (size >= _MIN_STEM or end == len(word)):
                     return True
-                # An ending may link two parts. Short parts occur in names by chance, so one must be longer.
-                parts = [rest.removeprefix(it) for it in self.endings if rest.startswith(it)]
-                if any(len(it) >= _MIN_STEM + (cut < _MIN_STEM) and self.is_compound(it) for it in parts) or (
-                    cut > _MIN_STEM and any(len(it) == _MIN_PART and self._knows(it) for it in parts)
-                ):
-                    return True
-        return False
+                # An ending may also link two parts.
+                starts = {(end + len(it), size) for it in self.endings if word.startswith(it, end)} - seen
+                waiting += starts
+                seen |= starts
+        return len(word) >= _MIN_STEM and any(self._knows(word + it) for it in self.endings)
 
     def _knows(self, lower: str) -> bool:
         """A name is no part of other words."""
-        if self.has(lower):
-            return True
-        value = self.entries.get(checksum(lower.capitalize()))
-        return value is not None and not value & NAME
+        entries = self.entries
+        return (
+            crc32(lower.encode()) in entries
+            or not entries.get(crc32(lower.capitalize().encode()), NAME) & NAME
+        )
 
     @staticmethod
-    def _respelled(word: str) -> Iterator[str]:
-        """Yields the word, and then what it may stand for in capitals or on a foreign keyboard."""
-        yield word
-        parts = _RESPELLED.split(word, _MAX_RESPELLINGS)
+    def _respelled(word: str) -> list[str]:
+        """Returns the word, and then what it may stand for in capitals or on a foreign keyboard."""
+        if len(parts := _RESPELLED.split(word, _MAX_RESPELLINGS)) == 1:
+            return parts
         choices = [(part, _RESPELLINGS[part]) if index % 2 else (part,) for index, part in enumerate(parts)]
-        yield from list(map("".join, product(*choices)))[1:]
+        return list(map("".join, product(*choices)))
 
 
 class WordLists(NamedTuple):

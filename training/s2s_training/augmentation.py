@@ -8,14 +8,15 @@ import re
 from collections.abc import Callable
 
 from s2s_export.runtime.backends.protocol import Model
-from s2s_export.text.casing import truecased
+from s2s_export.text.casing import as_first_word, truecased
 from s2s_export.text.clauses import CONJUNCTIONS
-from s2s_export.text.languages import UNSPACED, capitalize
+from s2s_export.text.languages import UNSPACED
 from s2s_export.text.pairs import Pair
 from s2s_export.text.spans import PLACEHOLDER, PLACEHOLDERS
 from s2s_training.word_links import Dictionary, Link, Word
 
-_END = re.compile(r" ?[.!?。！？।؟]*$")
+_STOPS = ".!?。！？।؟"
+_END = re.compile(f" ?[{_STOPS}]*$")
 _COMMA = re.compile("[,，;；]")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _NEW = "\ufdd2"  # a noncharacter, which stands for a placeholder until all are numbered
@@ -36,7 +37,7 @@ class Augmenter:
         self._weights: dict[Callable[[Pair, random.Random], Pair], float] = {self._with_spans: 10}
         if self._config.longest:  # the pairs are prose
             self._weights |= {self._clause: 4, self._joined: 3, self._lone_word: 1, self._doubled_word: 0.7}
-            self._weights |= {self._recased: 3} if self._config.first_letter == "upper" else {}
+            self._weights |= {self._recased: 3} if self._config.capitalizes_sources else {}
 
     def rewritten(self, pair: Pair, rng: random.Random) -> Pair:
         """Returns the pair itself if the rewrite that was drawn does not suit it."""
@@ -68,8 +69,8 @@ class Augmenter:
                 for (start, end), text, side in zip(spans, pair, edits, strict=True):
                     side.append((start, end, _spaced(form, text).format(text[start:end])))
 
-        for link in links[: rng.choice([1, 1, 1, 1, 2, 2, 3, 4, 10])]:
-            form = rng.choices([_NEW, f"{{}} {_NEW}", f"{_NEW} {{}}", f"{_NEW}{{}}{_NEW}"], [14, 3, 2, 1])[0]
+        for link in links[: rng.choice([1, 1, 1, 1, 2, 2, 3, 4, 6])]:
+            form = rng.choices([_NEW, f"{{}} {_NEW}", f"{_NEW} {{}}", f"{_NEW}{{}}{_NEW}"], [13, 4, 2, 1])[0]
             add(form, self._phrase(words, link, rng.choice([0, 1, 2]) if form == _NEW else 0))
         if rng.random() < 0.15 or not links:
             ends = [_END.search(text).start() for text in pair]  # type: ignore[union-attr]
@@ -166,14 +167,12 @@ class Augmenter:
         return truecased(pair[0], self._words.source), pair[1]
 
     def _as_sentences(self, texts: list[str]) -> Pair:
-        def as_sentence(text: str, stops: tuple[str, ...], rules: str) -> str:
-            text = text.strip(" ,，;；")
-            if text and self._config.first_letter == "upper":
-                text = capitalize(text, rules)  # type: ignore[arg-type]
-            return text + stops[0] if self._config.stops and not _END.search(text)[0] else text  # type: ignore[index]
-
-        stops, rules = (self._config.stops, self._config.target_stops), [it.rules for it in self._words]
-        source, target = map(as_sentence, texts, stops, rules, strict=True)
+        """Does to a clause what the runtime does."""
+        source, target = (
+            as_first_word(it.strip(" ,，;；"), known) for it, known in zip(texts, self._words, strict=True)
+        )
+        if self._config.stops and not source.endswith(tuple(_STOPS)):
+            return source + self._config.stops[0], _END.sub("", target) + self._config.target_stops[0]
         return source, target
 
 

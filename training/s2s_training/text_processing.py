@@ -12,7 +12,6 @@ from s2s_export.bundle.spec import TextProcessing
 from s2s_export.runtime.backends.protocol import Model
 from s2s_export.runtime.processing.protection import Protector
 from s2s_export.runtime.processing.targets import find_span, mask_target
-from s2s_export.text.casing import FirstLetter
 from s2s_export.text.lines import spread
 from s2s_export.text.pairs import Pair
 from s2s_export.text.spans import NUMBER, PLACEHOLDERS, SPAN_KINDS, SpanKind, script_of, span_pattern
@@ -56,12 +55,13 @@ def learn_text_processing(
     sources, targets = ([source.clean(it) for it in side] for side in zip(*sample, strict=True))
     stop_share = np.mean([bool(_STOP.search(it)) for it in sources])
     is_prose = has_sentences and (stop_share > 0.25 or len(counts) >= _MIN_PROSE_WORDS)
-    lengths, first_letter = [len(it) for it in sources], _first_letter(sources)
+    lengths = [len(it) for it in sources]
     config = TextProcessing(
         copied=tuple(copied),
         scripts=scripts,
         marks=_marks(spread(bare, _SAMPLE)),
-        first_letter=first_letter,
+        capitalizes_sources=_begin_with_capitals(sources),
+        capitalizes_targets=has_sentences and _begin_with_capitals(targets) and not target.config.lowercase,
         capitalizes_nouns=2 * rare.capitalized > rare.total,
         endings=counts.endings(),
         stops=_stops(sources) if has_sentences and stop_share > 0.8 else (),
@@ -70,11 +70,11 @@ def learn_text_processing(
     )
     return config, WordLists(
         WordList(
-            counts.table("names" in copied, first_letter == "upper"),
+            counts.table("names" in copied, config.capitalizes_sources),
             source.config.matching_rules,
             config.endings,
         ),
-        WordList(target_counts.table(False, False), target.config.matching_rules),
+        WordList(target_counts.table(False, config.capitalizes_targets), target.config.matching_rules),
     )
 
 
@@ -95,7 +95,7 @@ def pair_masker(model: Model) -> Callable[[Pair], Pair]:
         return lambda pair: pair
 
     def mask(pair: Pair) -> Pair:
-        if protector.is_plain(pair[0]):
+        if protector.read_simply(pair[0]) is pair[0]:
             return pair
         segment, *others = protector.segments(pair[0], None)
         if others or not segment.text:
@@ -160,9 +160,8 @@ def _is_quote(sign: str) -> bool:
     return unicodedata.category(sign) in ("Pi", "Pf", "Ps")
 
 
-def _first_letter(sources: list[str]) -> FirstLetter:
-    upper, lower = (sum(is_so(it[:1]) for it in sources) for is_so in (str.isupper, str.islower))
-    return "upper" if upper > 9 * lower else "lower" if lower > 49 * upper else "any"
+def _begin_with_capitals(lines: list[str]) -> bool:
+    return sum(it[:1].isupper() for it in lines) > 9 * sum(it[:1].islower() for it in lines)
 
 
 def _stops(lines: list[str]) -> tuple[str, str]:

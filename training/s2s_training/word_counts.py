@@ -8,9 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from s2s_export.runtime.processing.targets import find_span
+from s2s_export.text.casing import SENTENCE_START
 from s2s_export.text.languages import UNSPACED, CaseRules, lowercase
+from s2s_export.text.lines import spread
 from s2s_export.text.word_list import (
     ASKS,
+    BEFORE_NOUNS,
     CLOSES_SHIFT,
     FIRST,
     NAME,
@@ -20,11 +24,10 @@ from s2s_export.text.word_list import (
     word_pattern,
 )
 
-_NEW_START = re.compile(r"[.!?:\"„“«»]")
-_MAX_WORDS = 150_000
+_MAX_WORDS, _MAX_LINES_FOR_NEIGHBOURS = 150_000, 200_000
 _MIN_SPELLING_SHARE = 0.03
 _RARE, _MIN_COUNT_OF_A_KNOWN_NAME = 3, 20
-_MAX_ENDINGS = 12
+_MIN_FIRST_COUNT, _MAX_ENDINGS = 3, 12
 
 
 class RareWords(NamedTuple):
@@ -50,7 +53,7 @@ class WordCounts:
                 # Maria may become Mary, and is a name all the same.
                 echoed = [it for it in (first, *inner) if it[0].isupper() and it[:3] in other]
                 self._echoed.update(echoed)
-                self._copied.update(it for it in echoed if it in other)
+                self._copied.update(it for it in echoed if find_span(it, other) >= 0)
             self._opens[stretches[0][0]] += 1
             self._closes[stretches[-1][-1]] += 1
             if text.endswith(("?", "？")):
@@ -107,23 +110,31 @@ class WordCounts:
             ambiguous |= dict.fromkeys([usual, *others], usual) if others else {}
             for it in spellings:
                 is_odd = (it.islower() and begins_with_capitals) or (it.isupper() and len(it) > 1)
-                if self._first[it] and (not is_odd or (it == usual and not it.islower())):
+                # A first word that is rare with a capital is read in its usual spelling.
+                is_common = self._first[it] >= (_MIN_FIRST_COUNT if self._inner[usual] and it != usual else 1)
+                if is_common and (not is_odd or (it == usual and not it.islower())):
                     entries[FIRST + it] = ASKS if 2 * self._asks_first[it] > self._opens[it] + 1 else 0
-        entries |= dict.fromkeys(self._exceptions(ambiguous), 0)
-        return as_table((checksum(spelling), value) for spelling, value in entries.items())
-
-    def _exceptions(self, usual_of: dict[str, str]) -> Iterator[str]:
-        """Yields "previous word" where a word is mostly not spelled as usual, as in "eine junge"."""
-        counts = Counter(
+        neighbours = Counter(
             (lowercase(previous, self._rules), word)
-            for line in self._lines
+            for line in spread(self._lines, _MAX_LINES_FOR_NEIGHBOURS)
             for words in _stretches(line)
             for previous, word in pairwise(words)
-            if word in usual_of
         )
-        for (previous, word), count in counts.items():
-            if count > max(1, counts[previous, usual_of[word]]):
-                yield f"{previous} {word}"
+        for word in _before_nouns(neighbours, entries):
+            entries[word] |= BEFORE_NOUNS
+        # "previous word" says that the word is mostly not spelled as usual there, as in "eine junge".
+        for (previous, word), count in neighbours.items():
+            if word in ambiguous and count > max(1, neighbours[previous, ambiguous[word]]):
+                entries[f"{previous} {word}"] = 0
+        return as_table((checksum(spelling), value) for spelling, value in entries.items())
+
+
+def _before_nouns(neighbours: Counter[tuple[str, str]], entries: dict[str, int]) -> list[str]:
+    counts, nouns = Counter[str](), Counter[str]()
+    for (previous, word), count in neighbours.items():
+        counts[previous] += count
+        nouns[previous] += count if word[0].isupper() and not entries.get(word, NAME) & NAME else 0
+    return [word for word, count in counts.items() if word in entries and nouns[word] > max(1, 0.4 * count)]
 
 
 def as_table(entries: Iterable[tuple[int, int]]) -> np.ndarray:
@@ -133,4 +144,4 @@ def as_table(entries: Iterable[tuple[int, int]]) -> np.ndarray:
 
 def _stretches(text: str) -> Iterator[list[str]]:
     """Yields the runs of words in which only the first may have a capital for its position."""
-    return filter(None, map(word_pattern().findall, _NEW_START.split(text)))
+    return filter(None, map(word_pattern().findall, SENTENCE_START.split(text)))

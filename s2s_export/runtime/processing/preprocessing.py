@@ -119,8 +119,9 @@ def preprocess_sources(
 
     def protect(line: str) -> Sequence[str | Segment]:
         assert protector
-        if protector.is_plain(line):
-            return (line,)
+        # A glossary may have the new words as its terms.
+        if (simple := protector.read_simply(line)) and (simple is line or not glossary):
+            return (simple,)
         segments = protector.segments(line, language, glossary)
         return (line,) if one_each and len(segments) > 1 else segments
 

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from itertools import accumulate, pairwise
-from zlib import crc32
 
 from s2s_export.bundle.spec import TextProcessing
 from s2s_export.runtime.backends.protocol import Model
@@ -20,33 +19,22 @@ from s2s_export.text.sentences import split_sentences
 from s2s_export.text.spans import span_pattern
 from s2s_export.text.terms import Glossary, Terms
 from s2s_export.text.tokenizers import Tokenizer
-from s2s_export.text.word_list import FIRST, WordLists, word_pattern
+from s2s_export.text.word_list import WordLists, word_pattern
 
 _LINE_BREAKS = re.compile("[\t\n\v\f\r\x1c-\x1f\x85\u2028\u2029]+")
 _ONLY_WORDS = re.compile(r"(?:[^\W\d_]++(?:, |[ -]))*+[^\W\d_]++[.!?]?")
 _STAND_IN = "Xxxx"  # the sentence splitter takes this for a name
-_FIRST = FIRST.encode()
 
 
 class Protector:
     def __init__(self, config: TextProcessing, words: WordLists, tokenizer: Tokenizer) -> None:
-        self.config, self._known, self._clean = config, words.source, tokenizer.clean
+        self.config, self._clean = config, tokenizer.clean
         self._masker = Masker(config, words.source, tokenizer)
-        self._stops = tuple(it for it in ".!?。！？" if it in config.marks) if config.stops else ("",)
-        self._longest = config.longest or 1 << 30
+        self.read_simply = self._masker.words.read_simply
 
     @classmethod
     def of(cls, model: Model) -> Protector | None:
         return cls(model.spec.text, model.words, model.source) if model.spec.text and model.words else None
-
-    def is_plain(self, line: str) -> bool:
-        """Says quickly whether a line is one sentence of known words, as most lines are."""
-        if len(line) > self._longest or not line.endswith(self._stops):
-            return False
-        words = (_FIRST + line.encode(errors="replace")).rstrip(b".!?").replace(b", ", b" ").split(b" ")
-        if all(map(self._known.entries.__contains__, map(crc32, words))):
-            return True
-        return self._masker.caseless.issuperset(line[:-1]) and line[:1].isalpha()
 
     def segments(self, line: str, language: str | None, glossary: Glossary | None = None) -> list[Segment]:
         """Returns at least one segment. Without a `language`, the line is not split."""
@@ -60,9 +48,12 @@ class Protector:
         text = self._clean(self._marked(line, marks, glossary))
         text = with_tags_outside_words(text, marks)
         found = []
-        for sentence in [text] if language is None else self._sentences(text, marks, language):
+        sentences = [text] if language is None else list(self._sentences(text, marks, language))
+        for sentence, following in pairwise([*sentences, ""]):
             found += self._masker.segments(sentence.strip(), marks, language is not None)
-            found[-1].touches_next = bool(TAG_MARK.match(sentence[-1:]))
+            found[-1].touches_next = not sentence.endswith(" ") and bool(
+                TAG_MARK.search(sentence[-1:] + following[:1])
+            )
         return found
 
     def _marked(self, line: str, marks: Marks, glossary: Glossary | None) -> str:
@@ -92,7 +83,7 @@ class Protector:
             if any(spans[it][0] < start or spans[it][1] > end or spans[it][2] == "tags" for it in touched):
                 continue  # such as a word inside a URL
             words = word_pattern().findall(text := line[start:end])
-            if touched or not _ONLY_WORDS.fullmatch(text) or not all(map(self._masker.knows, words)):
+            if touched or not _ONLY_WORDS.fullmatch(text) or not all(map(self._masker.words.knows, words)):
                 for index in touched:
                     del kept[index]
                 kept[start, end] = start, end, "term", targets[term]

@@ -16,7 +16,7 @@ from s2s_export.runtime.processing.markup import place_tags
 from s2s_export.runtime.processing.postprocessing import n_best_list, with_alternatives
 from s2s_export.runtime.processing.segment import Segment, Span, Tag
 from s2s_export.runtime.translation import Translation
-from s2s_export.text.languages import uppercase
+from s2s_export.text.languages import capitalize, uppercase
 from s2s_export.text.spans import PLACEHOLDER, PLACEHOLDERS
 from s2s_export.text.terms import unit_pattern, visible_length, visible_spans
 
@@ -35,12 +35,16 @@ def restore_sentence(
     model: Model, segment: Segment | None, best: Translation, options: DecodeOptions
 ) -> Translation:
     """Restores a translation and its alternatives. Only a caller who asked for attention gets it."""
-    is_simple = not (best.alternatives or best.attention or (segment and segment.changes_output))
-    if is_simple and not PLACEHOLDER.search(best.text):
-        return replace(best, unknown=_unknown(segment, best)) if segment and segment.unknown else best
+    is_simple = not (best.alternatives or best.attention or _lacks_its_capital(model, segment, best.text))
+    if is_simple and segment is None and not PLACEHOLDER.search(best.text):
+        return best
+    if is_simple and segment and (filled := _simply_filled(segment, best)):
+        return filled
     segment = segment or Segment("")
     if options.prefix or options.glossary:  # their letter case is the caller's
-        segment = msgspec.structs.replace(segment, in_capitals=False)
+        segment = msgspec.structs.replace(
+            segment, in_capitals=False, is_lowercase=segment.is_lowercase or bool(options.prefix)
+        )
     return with_alternatives([_restored(model, segment, it, options) for it in n_best_list(best)])
 
 
@@ -61,6 +65,39 @@ def restore_scored(
     return replace(_restored(model, segment, scored, options, is_given=True), text=target)
 
 
+def _simply_filled(segment: Segment, translation: Translation) -> Translation | None:
+    """A shortcut for the usual case, where each placeholder was written once and nothing else changes."""
+    spans = {
+        it: span.output
+        for it, span in zip(PLACEHOLDERS, segment.spans, strict=False)
+        if span.kind != "symbols"
+    }
+    if (
+        segment.has_edits
+        or len(spans) < len(segment.spans)
+        or sorted(PLACEHOLDER.findall(translation.text)) != [*spans]
+    ):
+        return None
+    if not (spans or segment.unknown):
+        return translation
+    return replace(
+        translation,
+        text=PLACEHOLDER.sub(lambda it: spans[it[0]], translation.text),
+        tokens=tuple([spans.get(it, it) for it in translation.tokens]),
+        unknown=_unknown(segment, translation),
+    )
+
+
+def _lacks_its_capital(model: Model, segment: Segment | None, text: str) -> bool:
+    """The model writes a rare first word as it knows it, without a capital."""
+    follows_typing = segment is not None and (segment.continues or segment.is_lowercase)
+    return (
+        text[:1].islower()
+        and not follows_typing
+        and bool(model.spec.text and model.spec.text.capitalizes_targets)
+    )
+
+
 def _unknown(segment: Segment, translation: Translation) -> tuple[str, ...]:
     words = [word for word in segment.unknown if word.lower() not in translation.text.lower()]
     rest = [it for it in translation.unknown if not any(it in word for word in words)]
@@ -79,6 +116,7 @@ def _restored(
     missing = [it for it in PLACEHOLDERS[: len(segment.spans)] if it not in output.text]
     for placeholder in () if is_given or not translation.source_tokens else missing:
         output.insert_placeholder(placeholder, segment)
+    output.space_symbols(segment)
     tags = output.insert_tags(segment) if segment.tags and translation.source_tokens else []
     trail = segment.trail
     if trail and stop in tuple("。！？") and len(trail.output) == 1:
@@ -138,9 +176,22 @@ class _Output:
         if segment.in_capitals:
             self.text = uppercase(self.text, known.rules)
             self.tokens = [uppercase(token, known.rules) for token in self.tokens]
-        elif segment.continues and (text := known.uncapitalized(self.text)) != self.text:
+            return
+        text = known.uncapitalized(self.text) if segment.continues else self.text
+        if _lacks_its_capital(self.model, segment, text):
+            text = capitalize(text, known.rules)
+        if text != self.text:
             first = next((index for index, token in enumerate(self.tokens) if self.text[0] in token), 0)
             self.tokens[first], self.text = self.tokens[first].replace(self.text[0], text[0], 1), text
+
+    def space_symbols(self, segment: Segment) -> None:
+        """A bracket or a mark touches the same side of its neighbour as in the source."""
+        for span, placeholder in zip(segment.spans, PLACEHOLDERS, strict=False):
+            before, _, after = segment.text.partition(placeholder)
+            if span.kind == "symbols" and before[-1:].strip() and not after[:1].isalnum():
+                self.text = self.text.replace(f" {placeholder}", placeholder)
+            elif span.kind == "symbols" and after[:1].isalnum() and not before[-1:].isalnum():
+                self.text = self.text.replace(f"{placeholder} ", placeholder)
 
     def insert_placeholder(self, placeholder: str, segment: Segment) -> None:
         """It goes after the word that translates the text before it, or before the one for the text after."""

@@ -60,11 +60,15 @@ class Segment(Struct):
     continues: bool = False
     """This is a later clause of a sentence that was cut."""
     in_capitals: bool = False
+    is_lowercase: bool = False
+    """The sentence was typed with a small first letter."""
     touches_next: bool = False
     """No space separates this segment from the next."""
     unknown: tuple[str, ...] = ()
 
     @property
-    def changes_output(self) -> bool:
-        edges = self.lead or self.trail or self.added_stop
-        return bool(self.spans or self.tags or edges or self.continues or self.in_capitals)
+    def has_edits(self) -> bool:
+        """Says whether the output needs more than its placeholders filled in."""
+        return bool(
+            self.tags or self.lead or self.trail or self.added_stop or self.continues or self.in_capitals
+        )
