@@ -91,7 +91,7 @@ def limits(folder: Path) -> None:
 def many_calls(most: int) -> None:
     calls = (
         "from s2s_export import Translator; t = Translator();"
-        "all(t.translate(str(n), beam_size=1, max_length=2) for n in range({}))"
+        "all(t.translate(f'Hund {{n}}', beam_size=1, max_length=2) for n in range({}))"
     )
     table("One Translator, called again and again on new lines", "calls", "peak MB")
     for count in (most // 10, most):

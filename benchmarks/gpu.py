@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from race import Job, Translate, race
+from timing import MULTI30K
 
 from s2s_export import DecodeOptions, Translator, api
 from s2s_export.bundle.folder import Bundle
@@ -70,7 +71,7 @@ def main(folder: Path) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("--source", "--target"):
         parser.add_argument(name, type=Path, required=True)
-    parser.add_argument("--model", type=Path, help="a bundle; the shipped one if none")
+    parser.add_argument("--model", type=Path, default=MULTI30K, help="a bundle; by default exported/multi30k")
     parser.add_argument("--peer", type=Path, help="a CTranslate2 model's folder")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--rounds", type=int, default=5)

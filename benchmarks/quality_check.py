@@ -5,10 +5,9 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from timing import row, table
+from timing import MULTI30K, row, table
 
 from s2s_export import Translator, api
-from s2s_export.bundle.folder import Bundle
 from s2s_export.export.checks.quality import QualityCheck
 from s2s_export.export.config import Job
 from s2s_export.runtime.backends.shortlist import Shortlist
@@ -24,8 +23,8 @@ def main(scratch: Path) -> None:
     parser.add_argument("--resamples", type=int, default=100)
     arguments = parser.parse_args()
     references = group_references(PairFiles(arguments.source, arguments.target).read())
-    run = api.import_model(Bundle(), out=scratch / "run")
-    exact, default = (Translator(device="cpu", exact=it).pipeline.backend for it in (True, False))
+    run = api.import_model(MULTI30K, out=scratch / "run")
+    exact, default = (Translator(MULTI30K, device="cpu", exact=it).pipeline.backend for it in (True, False))
     int8 = default.pick(lines=2, beam_size=5)
     whole = int8.shortlist
     check = QualityCheck(exact, Job(run, run.best_model(), api.ExportConfig()), references)

@@ -6,7 +6,11 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
+
+MULTI30K = Path(__file__).parent.parent / "exported" / "multi30k"
+"""The peers were trained on the same data as this bundle."""
 
 
 class Rate(NamedTuple):

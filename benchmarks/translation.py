@@ -11,6 +11,7 @@ import command_line
 import features
 import shares
 from race import Job, ours, race
+from timing import MULTI30K
 
 from s2s_export import DecodeOptions, Translator
 from s2s_export.bundle.folder import Bundle
@@ -25,7 +26,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("--source", "--target"):
         parser.add_argument(name, type=Path, required=True)
-    parser.add_argument("--model", type=Path, help="a bundle; the shipped one if none")
+    parser.add_argument("--model", type=Path, default=MULTI30K, help="a bundle; by default exported/multi30k")
     parser.add_argument("--peer", type=Path, help="a CTranslate2 model's folder")
     parser.add_argument("--classic", type=Path, help="a classic-lstm bundle, for eager PyTorch and Marian")
     parser.add_argument("--g2p", type=Path, nargs=2, metavar=("BUNDLE", "PAIRS"))

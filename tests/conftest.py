@@ -2,6 +2,7 @@ import pytest
 
 from s2s_export import Translator
 from s2s_export.cli.main import run
+from samples import MULTI30K
 
 
 @pytest.fixture
@@ -43,15 +44,15 @@ def numbers(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shipped_run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shipped") / "run"
-    assert run(["import", str(Translator(device="cpu").bundle.folder), "--out", str(folder)]) == 0
+    assert run(["import", str(MULTI30K), "--out", str(folder)]) == 0
     return folder
 
 
 @pytest.fixture(scope="session")
 def fast():
-    return Translator(device="cpu")
+    return Translator(MULTI30K, device="cpu")
 
 
 @pytest.fixture(scope="session")
 def exact():
-    return Translator(device="cpu", exact=True)
+    return Translator(MULTI30K, device="cpu", exact=True)

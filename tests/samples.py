@@ -40,6 +40,7 @@ def captions(count):
 
 ROOT = Path(__file__).parent.parent
 FORMATS, FOREIGN = ROOT / "tests" / "formats", ROOT / "tests" / "foreign"
+MULTI30K = ROOT / "exported" / "multi30k"
 FOREIGN_CAP = 40
 """The most tokens in the results that tests/foreign records."""
 

@@ -2,7 +2,7 @@
 
 import logging
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import batched
 from typing import NamedTuple
@@ -69,9 +69,21 @@ class Examples:
     """These are the pairs after text processing, which the ids stand for."""
 
     @classmethod
-    def encode(cls, pairs: list[Pair], model: Model, longest: int, part: str) -> Examples:
-        masked = list(map(pair_masker(model), pairs))
-        sources, targets = _encode_sides(masked, model)
+    def for_model(cls, pairs: list[Pair], model: Model, longest: int, part: str) -> Examples:
+        return cls.encode(pairs, model.source, model.target, longest, part, pair_masker(model))
+
+    @classmethod
+    def encode(
+        cls,
+        pairs: list[Pair],
+        source: Tokenizer,
+        target: Tokenizer,
+        longest: int,
+        part: str,
+        mask: Callable[[Pair], Pair] | None = None,
+    ) -> Examples:
+        masked = list(map(mask, pairs)) if mask else pairs
+        sources, targets = _encode_sides(masked, source, target)
         shortest = np.minimum(sources.lengths, targets.lengths - 1)
         kept = np.flatnonzero((shortest > 0) & (np.maximum(sources.lengths, targets.lengths - 1) <= longest))
         if not len(kept):
@@ -85,7 +97,10 @@ class Examples:
 
     def with_rewrites(self, rewrites: dict[int, Pair], model: Model, longest: int) -> Examples:
         """Returns these examples with the ids of other masked pairs in some rows."""
-        rows, (sources, targets) = np.arange(len(self)), _encode_sides(list(rewrites.values()), model)
+        rows, (sources, targets) = (
+            np.arange(len(self)),
+            _encode_sides(list(rewrites.values()), model.source, model.target),
+        )
         fits = (sources.lengths > 0) & (np.maximum(sources.lengths, targets.lengths - 1) <= longest)
         rows[np.array(list(rewrites), int)[fits]] = len(self) + np.flatnonzero(fits)
         source, target = self.source.followed_by(sources), self.target.followed_by(targets)
@@ -125,6 +140,6 @@ class Examples:
         return LengthFloor(round(ratio, 3), round(max(margin, 0.5), 3), int(sources.max() * 1.25))
 
 
-def _encode_sides(pairs: list[Pair], model: Model) -> tuple[Side, Side]:
+def _encode_sides(pairs: list[Pair], source: Tokenizer, target: Tokenizer) -> tuple[Side, Side]:
     sources, targets = ([pair[side] for pair in pairs] for side in (0, 1))
-    return Side.encode(model.source, sources, []), Side.encode(model.target, targets, [END])
+    return Side.encode(source, sources, []), Side.encode(target, targets, [END])

@@ -51,7 +51,7 @@ class Splits:
     @classmethod
     def encode(cls, corpus: Corpus, model: Model, longest: int) -> Splits:
         def encode(pairs: list[Pair], part: str) -> Examples:
-            return Examples.encode(pairs, model, longest, part)
+            return Examples.for_model(pairs, model, longest, part)
 
         assert corpus.valid is not None
         test = None if corpus.test is None else encode(corpus.test, "test")
@@ -141,7 +141,7 @@ def add_data(run: Run, train: list[Pair] | None, valid: list[Pair] | None) -> No
     spec, written = run.spec, []
     if train is not None:
         corpus = Corpus(train, valid).ready(spec.source)
-        examples = Examples.encode(corpus.train, run, MAX_SOURCE_TOKENS, "training")
+        examples = Examples.for_model(corpus.train, run, MAX_SOURCE_TOKENS, "training")
         save_tensors(run.folder / LEXICON, learn_lexicon(examples, len(run.source), len(run.target)))
         paragraphs = _mostly_paragraphs(examples.pairs, run.source, spec.source.language)
         spec = msgspec.structs.replace(
@@ -155,7 +155,7 @@ def add_data(run: Run, train: list[Pair] | None, valid: list[Pair] | None) -> No
         valid, written = corpus.valid, [LEXICON, TRAINED_SOURCES]
     if valid is not None:
         pairs = usable_pairs(valid, "validation")
-        examples = Examples.encode(pairs, run, MAX_SOURCE_TOKENS, "validation")
+        examples = Examples.for_model(pairs, run, MAX_SOURCE_TOKENS, "validation")
         save_validation(run.folder, group_references(examples.pairs))
         written.append(VALIDATION)
     record = msgspec.structs.replace(run.record, spec=spec)

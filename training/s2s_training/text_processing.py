@@ -89,10 +89,10 @@ def with_earlier_words(words: WordLists, earlier: WordLists) -> WordLists:
     return WordLists(source, target)
 
 
-def pair_masker(model: Model) -> Callable[[Pair], Pair]:
-    """Returns a function that gives a pair as the model reads and writes it."""
+def pair_masker(model: Model) -> Callable[[Pair], Pair] | None:
+    """Returns a function that gives a pair as the model reads and writes it, if that differs."""
     if (protector := Protector.of(model)) is None:
-        return lambda pair: pair
+        return None
 
     def mask(pair: Pair) -> Pair:
         if protector.read_simply(pair[0]) is pair[0]:

@@ -12,7 +12,7 @@ from s2s_export.text.languages import capitalize
 from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS
 from s2s_export.text.spans import PLACEHOLDERS, script_of
 from s2s_export.text.tokenizers import Tokenizer
-from s2s_export.text.word_list import FIRST, NAME, WordList, word_pattern
+from s2s_export.text.word_list import ASKS, FIRST, NAME, WordList, word_pattern
 
 _FIRST = FIRST.encode()
 
