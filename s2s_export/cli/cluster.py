@@ -21,7 +21,10 @@ from s2s_export.runtime.translator import Translator
 @click.option("--actors", type=click.IntRange(1), help="The number of Ray actors. Default: as many as fit.")
 @click.option("--gpu", is_flag=True, help="Give each actor a GPU instead of a core.")
 @click.option(
-    "--address", envvar="RAY_ADDRESS", default="local", help="Join this cluster, or start a local one."
+    "--address",
+    envvar="RAY_ADDRESS",
+    default="local",
+    help="The address of a running Ray cluster, auto to find one, or local to start one.",
 )
 @shared.encoding
 @shared.decoding(without=["n_best", "attention", "alignments", "device", "threads"])

@@ -18,11 +18,15 @@ from s2s_export.cli.output import report_truncated
 @shared.pair_files(required=True, pairs="Test")
 @click.option("--worst", type=click.IntRange(0), default=0, help="Also print this many lines of lowest chrF.")
 @click.option(
-    "--format", "style", type=click.Choice(["text", "json"]), default="text", help="JSON has every line."
+    "--format",
+    "style",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="json also gives each line's result.",
 )
 @shared.decoding()
 def command(worst: int, style: str, settings: dict[str, Any], **given: Any) -> None:
-    """Print a model's BLEU, chrF and error rates. Several targets of one source are its references."""
+    """Print a model's BLEU, chrF and error rates. If a source has several targets, all are references."""
     if worst and style == "json":
         raise click.UsageError("--worst needs --format text: JSON has every line's result")
     report = api.evaluate(**given, **settings)

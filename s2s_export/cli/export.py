@@ -21,8 +21,8 @@ from s2s_export.runtime.options import DEFAULT_OPTIONS
     "--low-rank", is_flag=True, help="Factorize large int8 weights: faster, but further from exact."
 )
 @click.option("--single-file", is_flag=True, help="Write one .onnx file with the whole search in it.")
-@click.option("--beam-size", type=int, help=f"For a single file. Default: {DEFAULT_OPTIONS.beam_size}.")
-@click.option("--length-penalty", type=float, help="For a single file. Default: the model's own.")
+@click.option("--beam-size", type=int, help=f"Only with --single-file. Default: {DEFAULT_OPTIONS.beam_size}.")
+@click.option("--length-penalty", type=float, help="Only with --single-file. Default: the model's own.")
 @shared.overwrite
 def command(formats: tuple[Format, ...], low_rank: bool, single_file: bool, **given: Any) -> None:
     """Export a run as a bundle, if it passes the parity check."""

@@ -15,11 +15,31 @@ _TOKENIZERS = "FILE|spacy:LANGUAGE|whitespace|characters"
 
 @click.command("import")
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
-@shared.single_option("--source-vocab", type=shared.FILE, help="A state dict's source tokens, in id order.")
-@shared.single_option("--target-vocab", type=shared.FILE, help="A state dict's target tokens, in id order.")
-@shared.single_option("--source-tokenizer", metavar=_TOKENIZERS, help="FILE is SentencePiece or BPE codes.")
-@shared.single_option("--target-tokenizer", metavar=_TOKENIZERS, help="FILE is SentencePiece or BPE codes.")
-@click.option("--metric", type=click.Choice(get_args(Metric)), help="Use sequence_error for pronunciations.")
+@shared.single_option(
+    "--source-vocab",
+    type=shared.FILE,
+    help="For a checkpoint without a source vocabulary: one token on each line, in id order.",
+)
+@shared.single_option(
+    "--target-vocab",
+    type=shared.FILE,
+    help="For a checkpoint without a target vocabulary: one token on each line, in id order.",
+)
+@shared.single_option(
+    "--source-tokenizer",
+    metavar=_TOKENIZERS,
+    help="How to split this side into tokens. FILE is a SentencePiece model or BPE codes.",
+)
+@shared.single_option(
+    "--target-tokenizer",
+    metavar=_TOKENIZERS,
+    help="How to split this side into tokens. FILE is a SentencePiece model or BPE codes.",
+)
+@click.option(
+    "--metric",
+    type=click.Choice(get_args(Metric)),
+    help="What export judges quality by. Use sequence_error for pronunciations.",
+)
 @shared.pair_files(pairs="Training", valid="Validation")
 @shared.run_out
 @shared.export_to

@@ -40,11 +40,25 @@ device = click.option("--device", default="auto", metavar="auto|cpu|cuda[:N]", h
 encoding = click.option(
     "--encoding", default="utf-8", help="The encoding of input without a byte-order mark."
 )
-formats = click.option("--format", "formats", type=click.Choice(FORMATS), multiple=True, help="Default: all.")
+formats = click.option(
+    "--format",
+    "formats",
+    type=click.Choice(FORMATS),
+    multiple=True,
+    help="Write graphs in this format. Default: both.",
+)
 model = single_option("-m", "--model", type=FOLDER, help="A bundle. Default: the German-to-English one.")
 output = single_option("-o", "--output", type=FILE, help="Write this file instead of standard output.")
-style = click.option("--format", "style", type=click.Choice(["text", "jsonl"]), default="text")
-overwrite = click.option("--overwrite", is_flag=True, help="Replace a run or bundle, and keep other files.")
+style = click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "jsonl"]),
+    default="text",
+    help="jsonl prints every field of a result.",
+)
+overwrite = click.option(
+    "--overwrite", is_flag=True, help="Replace a run or bundle. Files that s2s did not write are kept."
+)
 run_out = single_option("--out", type=FOLDER, required=True, metavar="RUN", help="The folder for the run.")
 export_to = single_option(
     "--export", "bundle", type=FOLDER, metavar="BUNDLE", help="Also export the run here."
@@ -76,8 +90,12 @@ def _flag(option: Field[Any]) -> Command:
 _SETTINGS = {
     "device": device,
     "threads": click.option("--threads", type=int, help="CPU threads. Default: one for each core."),
-    "backend": click.option("--backend", type=click.Choice(FORMATS), default="onnx"),
-    "exact": click.option("--exact", is_flag=True, help="Run in fp32, and give exactly PyTorch's results."),
+    "backend": click.option(
+        "--backend", type=click.Choice(FORMATS), default="onnx", help="The format of the graphs to run."
+    ),
+    "exact": click.option(
+        "--exact", is_flag=True, help="Run in fp32, which gives the same tokens as PyTorch."
+    ),
 }
 
 
@@ -114,7 +132,11 @@ def pair_files(required: bool = False, **parts: str) -> Callable[[Command], Comm
         ]
     ]
     layout = [
-        click.option("--columns", metavar="SOURCE,TARGET", help="The columns to read, by name or from 1."),
+        click.option(
+            "--columns",
+            metavar="SOURCE,TARGET",
+            help="The columns to read, by name or by number counted from 1.",
+        ),
         click.option("--delimiter", help="Read files of pairs as CSV with this character between fields."),
     ]
 

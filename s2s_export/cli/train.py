@@ -17,12 +17,18 @@ from s2s_export.errors import OptionError
 @click.command("train")
 @shared.pair_files(pairs="Training", valid="Validation", test="Test")
 @shared.single_option(
-    "--dataset", metavar="multi30k|numbers", help="Train on a known corpus instead of files."
+    "--dataset", metavar="multi30k|numbers", help="Train on a built-in dataset instead of files."
 )
 @shared.single_option(
     "--recipe", metavar="NAME|FILE", help="A recipe, such as default or g2p, or a TOML file."
 )
-@click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change a key: training.epochs=5.")
+@click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="Override a recipe key, as in training.epochs=5.",
+)
 @shared.single_option("--init", type=shared.FOLDER, metavar="RUN", help="Fine-tune this run's model.")
 @shared.device
 @shared.run_out
@@ -30,7 +36,7 @@ from s2s_export.errors import OptionError
 @shared.formats
 @shared.overwrite
 def command(changes: tuple[str, ...], bundle: Path | None, formats: tuple[Format, ...], **given: Any) -> None:
-    """Train a model. The same command again resumes a training that was stopped."""
+    """Train a model. Repeat the same command to resume a stopped training."""
     if (given["pairs"] is None) == (given["dataset"] is None):
         raise click.UsageError("give one of --source with --target, --pairs or --dataset")
     shared.check_export(bundle, formats, given["overwrite"], given["out"])

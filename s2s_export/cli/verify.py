@@ -19,7 +19,14 @@ from s2s_export.text.formats import read_texts
 )
 @shared.encoding
 @click.option("--device", default="cpu", metavar="cpu|cuda[:N]", help="The device to run the bundle on.")
-@click.option("--format", "formats", type=click.Choice(FORMATS), multiple=True, default=["onnx"])
+@click.option(
+    "--format",
+    "formats",
+    type=click.Choice(FORMATS),
+    multiple=True,
+    default=["onnx"],
+    help="Check the graphs in this format.",
+)
 def command(path: Path | None, encoding: str, **given: Any) -> None:
     """Check that a bundle gives the results of its run in PyTorch.
 

@@ -25,8 +25,10 @@ def _option(default: Any, help: str, lowest: float = 0, highest: float = 1) -> A
 class DecodeOptions:
     beam_size: int = _option(5, "The number of hypotheses kept for each line; 1 is greedy.", 1, MAX_BEAM_SIZE)
     n_best: int = _option(1, "The number of translations returned for each line.", 1, MAX_BEAM_SIZE)
-    length_penalty: float | None = _option(None, "Divide a score by length to this power." + _OWN, 0, 10)
-    stop_early: bool | None = _option(None, "End a line once its best hypotheses have finished." + _OWN)
+    length_penalty: float | None = _option(
+        None, "Divide the summed log-probability by length ** this." + _OWN, 0, 10
+    )
+    stop_early: bool | None = _option(None, "End the search once the n best hypotheses have finished." + _OWN)
     min_length: int = _option(0, "The minimum number of output tokens.", 0, MAX_OUTPUT_TOKENS - 1)
     max_length: int = _option(0, "The maximum number of output tokens; 0 is automatic.", 0, MAX_OUTPUT_TOKENS)
 
@@ -35,7 +37,7 @@ class DecodeOptions:
     no_repeat_ngram_size: int = _option(0, "Forbid repeating an n-gram of this size.", 0, MAX_OUTPUT_TOKENS)
     glossary: Mapping[str, str] | Sequence[tuple[str, str]] = _option((), "Translate these terms as given.")
 
-    sample: bool = _option(False, "Sample each token at random. The next three options imply this.")
+    sample: bool = _option(False, "Sample each token at random. Implied by top-k, top-p and temperature.")
     top_k: int = _option(0, "Sample from the k likeliest tokens; 0 is all.", 0, 1_000_000)
     top_p: float = _option(1.0, "Sample from the likeliest tokens whose probabilities sum to p.", 1e-6, 1)
     temperature: float = _option(1.0, "Divide the log-probabilities by this before sampling.", 1e-3, 100)
@@ -45,7 +47,9 @@ class DecodeOptions:
     alignments: bool = _option(False, "Also return the source word that each output word aligns to.")
     split_sentences: bool = _option(True, "Translate a paragraph sentence by sentence.")
     process_text: bool = _option(True, "Copy spans such as URLs, restore case, and cut long sentences.")
-    keep_going: bool = _option(False, "Mark a line that exceeds a limit, and continue with the next.")
+    keep_going: bool = _option(
+        False, "Report and skip a line that cannot be translated, instead of stopping."
+    )
     batch_size: int = _option(0, "The maximum number of lines in a batch; 0 is automatic.", 0, 4096)
 
     def __post_init__(self) -> None:
