@@ -38,4 +38,5 @@ def save_text_files(folder: Path, source: Tokenizer, target: Tokenizer, words: W
     source.save(folder, "source")
     target.save(folder, "target")
     if words:
-        np.savez(folder / _WORD_LISTS, source=words.source.table, target=words.target.table)
+        source_table, target_table = (np.ascontiguousarray(it.table) for it in words)  # compresses better
+        np.savez_compressed(folder / _WORD_LISTS, source=source_table, target=target_table)

@@ -33,6 +33,7 @@ def write_onnx(
         models = {row.file: model.clone() for row, model in table if row.weights == weights}
         _write_weights(folder / weights, models.values(), dict(parameters) if weights == WEIGHTS else {})
         for file, model in models.items():
+            common.DeduplicateInitializersPass()(model)  # only the small ones, which stay in the file
             tidy(model)
             (folder / file).write_bytes(to_bytes(model))
 

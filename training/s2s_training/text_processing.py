@@ -16,7 +16,7 @@ from s2s_export.text.lines import spread
 from s2s_export.text.pairs import Pair
 from s2s_export.text.spans import NUMBER, PLACEHOLDERS, SPAN_KINDS, SpanKind, script_of, span_pattern
 from s2s_export.text.tokenizers import Tokenizer
-from s2s_export.text.word_list import WordList, WordLists, word_pattern
+from s2s_export.text.word_list import USUAL, WordList, WordLists, word_pattern
 from s2s_training.word_counts import RareWords, WordCounts, as_table
 
 _SAMPLE = 100_000
@@ -74,7 +74,10 @@ def learn_text_processing(
             source.config.matching_rules,
             config.endings,
         ),
-        WordList(target_counts.table(False, config.capitalizes_targets), target.config.matching_rules),
+        WordList(
+            _only_spellings(target_counts.table(False, config.capitalizes_targets)),
+            target.config.matching_rules,
+        ),
     )
 
 
@@ -107,6 +110,11 @@ def pair_masker(model: Model) -> Callable[[Pair], Pair] | None:
         return source, target
 
     return mask
+
+
+def _only_spellings(table: np.ndarray) -> np.ndarray:
+    """A target's word list serves only to restore letter case."""
+    return np.stack([table[0], table[1] & USUAL])
 
 
 def _copied_kinds(pairs: list[Pair]) -> list[SpanKind]:

@@ -23,10 +23,11 @@ class Shortlist:
     @classmethod
     def load(cls, content: bytes) -> Shortlist:
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-            return cls(arrays["common"], arrays["likely"])
+            return cls(arrays["common"].astype(np.int32), arrays["likely"].astype(np.int32))
 
     def save(self, path: Path) -> None:
-        np.savez_compressed(path, common=self.common.astype(np.int32), likely=self.likely.astype(np.int32))
+        smallest = np.min_scalar_type(max(self.common.max(), self.likely.max()))
+        np.savez_compressed(path, common=self.common.astype(smallest), likely=self.likely.astype(smallest))
 
     def for_lines(self, source: Ids) -> Ids:
         """Returns the targets [batch, shortlist] of source [batch, source], padded with PAD."""
