@@ -8,7 +8,7 @@ import pytest
 import sacrebleu
 
 from s2s_export.runtime.backends.devices import gpu_count
-from samples import captions, write_pairs
+from samples import MULTI30K, captions, write_pairs
 
 S2S = [sys.executable, "-m", "s2s_export"]
 
@@ -61,7 +61,9 @@ def test_a_failure_leaves_the_output_file_as_it_was(refused, tmp_path):
 def test_score_prints_one_number_for_each_pair(s2s, exact, tmp_path):
     best = exact.translate("Ein Hund rennt.")
     (tmp_path / "pairs").write_text(f"Ein Hund rennt.\t{best.text}\n\nEin Hund rennt.\tA cat.\n\tA cat.\n")
-    right, blank, wrong, impossible = map(float, s2s("score", "--pairs", tmp_path / "pairs")[1].splitlines())
+    right, blank, wrong, impossible = map(
+        float, s2s("score", "-m", MULTI30K, "--pairs", tmp_path / "pairs")[1].splitlines()
+    )
     assert right == pytest.approx(best.score, abs=1e-4)
     assert blank == 0 > right > wrong > impossible
 
@@ -71,7 +73,7 @@ def test_evaluate_agrees_with_sacrebleu(s2s, fast, tmp_path):
     targets = ["A man is running on the beach."] * len(sources)
     outputs = [translation.text for translation in fast.translate_batch(sources)]
     status, output, _ = s2s(
-        "evaluate", "--pairs", write_pairs(tmp_path / "p", zip(sources, targets, strict=True))
+        "evaluate", "-m", MULTI30K, "--pairs", write_pairs(tmp_path / "p", zip(sources, targets, strict=True))
     )
     assert status == 0
     assert (
@@ -90,9 +92,7 @@ def test_evaluate_takes_several_targets_of_a_source_as_references(s2s, tmp_path)
 def test_info_describes_the_shipped_bundle(s2s):
     status, output, _ = s2s("info")
     assert status == 0
-    assert all(
-        words in output for words in ("Multi30k", "Non-commercial", "image captions", "int8 with a shortlist")
-    )
+    assert all(words in output for words in ("Tatoeba", "CC BY 2.0", "everyday", "int8 with a shortlist"))
 
 
 def test_plot_draws_text_as_text(s2s, tmp_path):

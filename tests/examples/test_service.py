@@ -1,6 +1,7 @@
 """The example service on loopback, and its page in a browser."""
 
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -10,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from samples import ROOT, captions
+from samples import MULTI30K, ROOT, captions
 
 pytest.importorskip("fastapi")
 pytest.importorskip("uvicorn")
@@ -37,7 +38,9 @@ def address():
             "error",
         ]
         folder = ROOT / "examples" / "service"
-        with subprocess.Popen(command, cwd=folder, pass_fds=[listener.fileno()]) as server:
+        with subprocess.Popen(
+            command, cwd=folder, env=os.environ | {"S2S_BUNDLE": str(MULTI30K)}, pass_fds=[listener.fileno()]
+        ) as server:
             yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
             server.terminate()
 

@@ -20,11 +20,13 @@ LONGEST = "ein Hund und " * 341
 def test_the_widest_beam_on_the_longest_line_is_refused_before_any_work(fast, monkeypatch, options):
     monkeypatch.setattr(OnnxBackend, "encode", None)
     with pytest.raises(InputError, match=r"line 2 could take .* MB, and the limit is 300 MB"):
-        fast.translate_batch(["Hund", LONGEST], beam_size=256, **options)
+        fast.translate_batch(["Hund", LONGEST], beam_size=256, split_sentences=False, **options)
 
 
 def test_only_the_line_that_is_too_large_is_marked(fast):
-    short, long = fast.translate_batch(["Ein Hund.", LONGEST], beam_size=256, keep_going=True)
+    short, long = fast.translate_batch(
+        ["Ein Hund.", LONGEST], beam_size=256, split_sentences=False, keep_going=True
+    )
     assert (short.text, "could take" in long.error) == ("A dog.", True)
     assert fast.translate(LONGEST, attention=True).text
 
@@ -81,5 +83,6 @@ def test_requests_at_the_limits_stay_under_a_gigabyte(lines, flags, tmp_path, mo
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     command = [sys.executable, "-m", "s2s_export", "translate", "--device", "cpu", "--format", "jsonl"]
-    kibibytes = subprocess.check_output([sys.executable, "-c", parent, *command, *flags.split(), *lines])
-    assert int(kibibytes) * 1024 < 1e9
+    for cutting in ("--split-sentences", "--no-split-sentences"):
+        arguments = [*command, cutting, *flags.split(), *lines]
+        assert int(subprocess.check_output([sys.executable, "-c", parent, *arguments])) * 1024 < 1e9

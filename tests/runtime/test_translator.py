@@ -15,7 +15,7 @@ from s2s_export.runtime.backends.devices import gpu_count
 from s2s_export.runtime.backends.onnx import OnnxDecoding
 from s2s_export.runtime.backends.shortlist import Shortlist
 from s2s_export.text.tokenizers import PAD
-from samples import SEEDED, captions
+from samples import MULTI30K, SEEDED, captions
 
 
 def texts(translations):
@@ -34,7 +34,9 @@ def test_the_shipped_bundle_translates(fast, exact):
 @pytest.mark.parametrize("variant", ["fast", "exact"])
 def test_a_line_does_not_depend_on_its_neighbours_batch_size_or_threads(variant, beam_size):
     lines = [*captions(80), "Hund", " ".join(captions(6)), "Zebras!"]
-    one, three = (Translator(device="cpu", exact=variant == "exact", threads=threads) for threads in (1, 3))
+    one, three = (
+        Translator(MULTI30K, device="cpu", exact=variant == "exact", threads=threads) for threads in (1, 3)
+    )
     alone = [one.translate(line, beam_size=beam_size) for line in lines]
     for translator, batch_size in [(one, 0), (three, 0), (three, 3), (one, 100)]:
         together = translator.translate_batch(lines, beam_size=beam_size, batch_size=batch_size)

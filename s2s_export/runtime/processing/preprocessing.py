@@ -12,9 +12,11 @@ from s2s_export.runtime.processing.segment import Segment
 from s2s_export.runtime.processing.targets import mask_target
 from s2s_export.text.lines import MAX_LINE_CHARACTERS
 from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS, split_sentences
+from s2s_export.text.spans import span_pattern
 from s2s_export.text.terms import glossary_of, terms_of
 from s2s_export.text.tokenizers import UNKNOWN, Tokenizer
 
+type Split = Callable[[str], list[str]]
 type Divide = Callable[[str], Sequence[str | Segment]]
 
 
@@ -44,7 +46,7 @@ class Sentences:
             raise InputError(f"{message}; --keep-going (keep_going=True) marks such lines and continues")
         self.errors.setdefault(line, message)
 
-    def split(self, lines: Sequence[str], divide: Divide, split: Callable[[str], list[str]]) -> None:
+    def split(self, lines: Sequence[str], divide: Divide, split: Split) -> None:
         """Counts characters before anything else reads them, so that a refusal is quick."""
         for index, line in enumerate(lines):
             if not isinstance(line, str):
@@ -62,24 +64,18 @@ class Sentences:
             self.slices.append(slice(start, len(self.sentences)))
         self.lines += lines
 
-    def tokenize(self, tokenizer: Tokenizer, max_tokens: int, threads: int = 1) -> None:
+    def tokenize(self, tokenizer: Tokenizer, split: Split, max_tokens: int, threads: int = 1) -> None:
         self.ids, attends = tokenizer.encode(self.sentences, threads), self.options.reports_attention
         for index, span in enumerate(self.slices):
-            # One attention matrix covers a whole line, so with attention the limit is on the line.
-            if (count := sum(map(len, self.ids[span]))) > max_tokens and not attends:
-                count = self._longest_sentence(span)
+            if (count := sum(map(len, self.ids[span]))) <= max_tokens:
+                continue
+            # The limit is on sentences as typed, however they were cut. One attention matrix covers a line.
+            typed = map(len, tokenizer.encode(split(self.lines[index])))
+            count = min(count, sum(typed) if attends else max(typed))
             if count > max_tokens:
                 scope = "a line with attention" if attends else "a sentence"
                 self.refuse(index, f"has {count:,} tokens, and the limit for {scope} is {max_tokens:,}")
                 self.ids[span] = [[] for _ in self.ids[span]]
-
-    def _longest_sentence(self, span: slice) -> int:
-        """Counts the clauses of a sentence together."""
-        longest = length = 0
-        for index in range(span.start, span.stop):
-            continues = index in self.segments and self.segments[index].continues
-            longest = max(longest, length := len(self.ids[index]) + (length if continues else 0))
-        return longest
 
     def refuse_too_large(self, footprint: Footprint) -> None:
         most_sentences = len(self.ids) - len(self.slices) + 1
@@ -127,25 +123,32 @@ def preprocess_sources(
 
     batch = Sentences(options, first_line, is_processed=protector is not None)
     batch.split(lines, protect if protector else split, split)
-    batch.tokenize(model.source, MAX_SOURCE_TOKENS, threads)
+    batch.tokenize(model.source, split, MAX_SOURCE_TOKENS, threads)
     if options.prefix:
-        starts = (span.start for span in batch.slices if batch.ids[span.start])
-        batch.prefixes = {it: _prefix_ids(model, options, batch.segments.get(it)) for it in starts}
+        for start in (span.start for span in batch.slices if batch.ids[span.start]):
+            segment = batch.segments.get(start)
+            prefix = (
+                mask_target(model, segment, options.prefix, is_whole=False) if segment else options.prefix
+            )
+            batch.prefixes[start] = _prefix_ids(model, options, prefix)
     return batch
 
 
 def preprocess_targets(model: Model, lines: Sequence[str], sources: Sentences) -> Sentences:
     """The targets share their sources' `errors`."""
     batch = Sentences(sources.options, sources.first_line, "the target of line", errors=sources.errors)
-    batch.split(lines, lambda line: [line], lambda line: [line])
+    batch.split(lines, _whole, _whole)
     for index, segment in sources.segments.items():
         batch.sentences[index] = mask_target(model, segment, batch.sentences[index])
-    batch.tokenize(model.target, MAX_OUTPUT_TOKENS)
+    batch.tokenize(model.target, _whole, MAX_OUTPUT_TOKENS)
     return batch
 
 
-def _prefix_ids(model: Model, options: DecodeOptions, segment: Segment | None = None) -> list[int]:
-    prefix = mask_target(model, segment, options.prefix, is_whole=False) if segment else options.prefix
+def _whole(line: str) -> list[str]:
+    return [line]
+
+
+def _prefix_ids(model: Model, options: DecodeOptions, prefix: str) -> list[int]:
     ids = model.target.encode([prefix])[0]
     if UNKNOWN in ids:
         unknown = model.target.typed_tokens(prefix)[ids.index(UNKNOWN)]
@@ -162,8 +165,11 @@ def check_options(model: Model, options: DecodeOptions, streaming: bool = False)
     if options.prefix:
         if model.spec.target.reverse:
             raise OptionError("this model writes its output from the end, so it cannot take a prefix")
-        if not (model.spec.text and options.process_text):  # otherwise it may hold a line's spans
-            _prefix_ids(model, options)
+        text = model.spec.text if options.process_text else None
+        # Whether it may hold a span depends on the line.
+        _prefix_ids(
+            model, options, span_pattern(text.copied).sub("", options.prefix) if text else options.prefix
+        )
     if options.banned_words:
         banned = terms_of(tuple(options.banned_words), model.target.config.matching_rules)
         for text in (options.prefix, *dict(options.glossary).values()):

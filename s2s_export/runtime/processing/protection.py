@@ -14,7 +14,7 @@ from s2s_export.runtime.processing.markup import (
     with_tags_outside_words,
 )
 from s2s_export.runtime.processing.masking import Masker
-from s2s_export.runtime.processing.segment import ANY_MARK, SPAN_MARK, TAG_MARK, Marks, Segment
+from s2s_export.runtime.processing.segment import ANY_MARK, SPAN_MARK, TAG_MARK, Marks, Segment, Span
 from s2s_export.text.sentences import split_sentences
 from s2s_export.text.spans import span_pattern
 from s2s_export.text.terms import Glossary, Terms
@@ -43,7 +43,9 @@ class Protector:
             return self._masker.segments(self._clean(line), marks, language is not None)
         line = _LINE_BREAKS.sub(" ", line).strip()
         if not any(map(str.isalpha, line)) and self._masker.copies_as_it_is(line) and not glossary:
-            return self._masker.segments(marks.add("letterless", line) if line else "", marks, False)
+            return self._masker.segments(
+                marks.add("letterless", line) if self._clean(line) else "", marks, False
+            )
         line = with_letters_decoded(line) if "tags" in self.config.copied else line
         text = self._clean(self._marked(line, marks, glossary))
         text = with_tags_outside_words(text, marks)
@@ -66,7 +68,7 @@ class Protector:
         for start, end, kind, output in spans:
             if kind == "tags" and is_lone_variable(line, start, end, closed):
                 kind = "variables"
-            parts += [line[done:start], marks.add(kind, line[start:end], output)]
+            parts += [line[done:start], marks.mark(Span(kind, line[start:end], output or line[start:end]))]
             done = end
         return "".join([*parts, line[done:]])
 

@@ -249,7 +249,7 @@ class _Output:
         result = replace(
             self.original,
             text="".join([*before, text, *after]).strip(),
-            tokens=(*before, *tokens, *after),
+            tokens=(*map(str.strip, before), *tokens, *map(str.strip, after)),
             log_probs=(*log_probs, *(() if self.original.truncated else self.log_probs[-1:])),
             source_tokens=None,
             attention=None,
@@ -281,7 +281,7 @@ class _Output:
                 row[next((i for i, it in enumerate(columns) if it is own or it == token), 0)] = 1
         table = dict(zip(map(ord, PLACEHOLDERS), (span.typed for span in segment.spans), strict=False))
         typed = [it.translate(table) if isinstance(it, str) else it.text for it in columns]
-        before, after = ([it.typed] if it else [] for it in (segment.lead, segment.trail))
+        before, after = ([it.typed.strip()] if it else [] for it in (segment.lead, segment.trail))
         rows = np.pad(rows, (len(before), len(after)))
         for corner in [0] * len(before) + [-1] * len(after):
             rows[corner, corner] = 1

@@ -26,10 +26,14 @@ class Marks(dict[str, Span]):
     def __init__(self) -> None:
         self._next = {False: _FIRST_SPAN, True: _FIRST_TAG}
 
-    def add(self, kind: str, text: str, output: str | None = None) -> str:
-        """Returns the mark of a new span, which may hold earlier ones."""
-        mark, self._next[kind == "tags"] = chr(self._next[kind == "tags"]), self._next[kind == "tags"] + 1
-        self[mark] = Span(kind, self.typed(text), self.output(text) if output is None else output)
+    def add(self, kind: str, text: str) -> str:
+        """Returns the mark of a new span, whose text may hold earlier marks."""
+        return self.mark(Span(kind, self.typed(text), self.output(text)))
+
+    def mark(self, span: Span) -> str:
+        is_tag = span.kind == "tags"
+        self[mark := chr(self._next[is_tag])] = span
+        self._next[is_tag] += 1
         return mark
 
     def typed(self, text: str) -> str:

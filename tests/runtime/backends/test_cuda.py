@@ -10,7 +10,7 @@ from s2s_export.bundle.folder import Bundle
 from s2s_export.export.checks.parity import check_parity
 from s2s_export.run.folder import Run
 from s2s_export.runtime.backends.devices import gpu_count
-from samples import BOTH_FORMATS, captions, number_pairs, set_options, write_pairs
+from samples import BOTH_FORMATS, MULTI30K, captions, number_pairs, set_options, write_pairs
 
 pytestmark = pytest.mark.cuda
 needs_torch_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
@@ -46,13 +46,13 @@ def test_the_shipped_model_is_exact_as_torchscript_on_cuda(s2s, shipped_run, tmp
 @pytest.mark.skipif(not gpu_count(), reason="the driver finds no GPU")
 def test_the_shipped_bundle_is_exact_on_onnx_runtime_s_cuda_provider(shipped_run):
     assert Translator(device="cuda").device == "cuda:0"
-    assert api.verify(Bundle(), shipped_run, lines=captions(200), device="cuda").passed
+    assert api.verify(MULTI30K, shipped_run, lines=captions(200), device="cuda").passed
 
 
 @pytest.mark.skipif(not gpu_count(), reason="the driver finds no GPU")
 @pytest.mark.parametrize("exact", [True, False])
 def test_the_step_is_all_on_the_gpu_and_a_line_does_not_depend_on_its_batch(exact):
-    translator, lines = Translator(device="cuda", exact=exact), captions(100)
+    translator, lines = Translator(MULTI30K, device="cuda", exact=exact), captions(100)
     parts = translator.pipeline.backend.step.get_provider_graph_assignment_info()
     assert {part.ep_name for part in parts} == {"CUDAExecutionProvider"}
     with ThreadPoolExecutor(4) as pool:

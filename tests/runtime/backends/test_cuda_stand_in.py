@@ -9,7 +9,7 @@ import pytest
 from s2s_export import DeviceError, Translator
 from s2s_export.runtime.backends import devices
 from s2s_export.runtime.backends.cuda import backend, buffers, capture, provider
-from samples import captions
+from samples import MULTI30K, captions
 from strict_device import CapturingSession, StrictGpu, StrictSession
 
 LINES = [*captions(11), "Hund", "", ", ".join(line[:-1] for line in captions(4))]
@@ -22,7 +22,7 @@ def gpu(monkeypatch):
     return device
 
 
-def on_device(exact=True, path=None):
+def on_device(exact=True, path=MULTI30K):
     return Translator(path, device="cuda", exact=exact)
 
 

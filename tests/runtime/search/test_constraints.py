@@ -18,7 +18,7 @@ from s2s_export.runtime.search.beam_search import search
 from s2s_export.runtime.search.constraints import Request, constrain
 from s2s_export.text.terms import Terms
 from s2s_export.text.tokenizers import END, TokenizerConfig, train_tokenizer
-from samples import SEEDED, captions
+from samples import MULTI30K, SEEDED, captions
 
 WORDS = train_tokenizer(TokenizerConfig(kind="whitespace"), ["a a a a b b b c c d"])
 MODEL = SimpleNamespace(target=WORDS, spec=SimpleNamespace(banned_ids=[0, 1, 2]))
@@ -221,7 +221,7 @@ def test_alignments_count_words_as_typed(fast):
 def test_tokens_come_as_they_are_produced(fast, s2s, monkeypatch):
     line = f"{LINE} Eine Frau."
     whole = fast.translate(line, beam_size=1)
-    assert s2s("translate", "--stream-tokens", line, "")[1] == whole.text + "\n\n"
+    assert s2s("translate", "-m", MULTI30K, "--stream-tokens", line, "")[1] == whole.text + "\n\n"
     steps, run_step = [], OnnxDecoding.step
     monkeypatch.setattr(OnnxDecoding, "step", lambda *arguments: steps.append(1) or run_step(*arguments))
     growing = fast.stream_tokens(line)
@@ -248,7 +248,7 @@ def test_the_command_line_has_each_option_by_its_name(s2s, fast, tmp_path):
         "One",
         "--alignments",
     ]
-    [found] = json.loads(s2s("translate", LINE, *flags, "--format", "jsonl")[1])["hypotheses"]
+    [found] = json.loads(s2s("translate", "-m", MULTI30K, LINE, *flags, "--format", "jsonl")[1])["hypotheses"]
     expected = fast.translate(
         LINE, glossary={"Hund": "hound"}, banned_words=["ball", "grass"], prefix="One", alignments=True
     )
@@ -268,7 +268,7 @@ def test_the_command_line_has_each_option_by_its_name(s2s, fast, tmp_path):
         ({"glossary": [("a", "b"), ("a", "c")]}, "two targets"),
         ({"glossary": {"Hund": "a dog"}, "banned_words": ["Dog"]}, "banned_words"),
         ({"prefix": "A dog runs", "max_length": 2}, "max_length must be above"),
-        ({"prefix": "A 🙂"}, "cannot write"),
+        ({"prefix": "A ∑"}, "cannot write"),
         ({"temperature": 0}, "temperature"),
         ({"top_p": float("nan")}, "top_p"),
         ({"seed": -1}, "seed"),
