@@ -51,7 +51,7 @@ class WordCounts:
                 self._first[first] += 1
                 self._inner.update(inner)
                 # Maria may become Mary, and is a name all the same.
-                echoed = [it for it in (first, *inner) if it[0].isupper() and it[:3] in other]
+                echoed = [it for it in (first, *inner) if it != it.lower() and it[:3] in other]
                 self._echoed.update(echoed)
                 self._copied.update(it for it in echoed if find_span(it, other) >= 0)
             self._opens[stretches[0][0]] += 1

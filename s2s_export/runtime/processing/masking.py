@@ -34,6 +34,8 @@ _SPACED_NEIGHBOURS = {
     ("symbols", "numbers"),
 }
 _USUAL_SPANS = 5  # with more, a model begins to mix them up
+_SEVERAL_STOPS = re.compile(r"(?<=[^ .!?]) ?[.!?]{2,}$")
+_ENCLOSED = re.compile(r'\([^()]+\)|\[[^\[\]]+\]|"[^"]+"')
 _TAG_RUN = re.compile(rf"( ?)([{TAG_MARKS}](?: ?[{TAG_MARKS}])*)( ?)")
 
 
@@ -104,6 +106,10 @@ class Masker:
         pauses = _PAUSES + "".join(it for it in _STOPS if it not in self._config.marks)
         while end > start and (is_decoration(clause[end - 1]) or (self._stop and clause[end - 1] in pauses)):
             end -= 1
+        if self._stop and (stops := _SEVERAL_STOPS.search(clause, max(start, end - 20), end)):
+            end = stops.start()
+        elif _ENCLOSED.fullmatch(clause, start, end) and clause[start] not in self._config.marks:
+            start, end = start + 1, end - 1
         start, end = _with_paired_tags(clause, start, end, marks)
         text = clause[start:end]
         bare = TAG_MARK.sub("", text).rstrip() if marks else text

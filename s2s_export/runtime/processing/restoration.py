@@ -226,6 +226,8 @@ class _Output:
             # Closing tags stay with the word before them, and the gap follows them.
             closing = next((i for i, tag in enumerate(tags) if not _clings_left(tag)), len(tags))
             opening = _TAG * (len(tags) - closing) + (" " if has_gap and _stands_alone(tags[-1]) else "")
+            if opening and place and not has_gap and tags[closing].space_before:
+                opening = self.model.target.config.space + opening
             self._insert(end, opening, [_TAG] * (len(tags) - closing))
             self._insert(start, _TAG * closing, [_TAG] * closing)
         return [tag for _, tag in placed]

@@ -15,6 +15,7 @@ from s2s_export.text.tokenizers import Tokenizer
 from s2s_export.text.word_list import ASKS, FIRST, NAME, WordList, word_pattern
 
 _FIRST = FIRST.encode()
+_UNIT = re.compile("[a-z]{1,2}")  # such as km
 
 
 class WordReader:
@@ -33,7 +34,7 @@ class WordReader:
 
         It returns the line itself if nothing changes, and None if the line needs a closer look.
         """
-        has_stop = line.endswith(self._stops)
+        has_stop = line.endswith(self._stops) and line[-2:-1] not in ".!?"
         if len(line) > self._longest or not (has_stop or line[-1:].isalpha()):
             return None
         words = (_FIRST + line.encode(errors="replace")).rstrip(b".!?").replace(b", ", b" ").split(b" ")
@@ -127,7 +128,7 @@ class WordReader:
             if not is_odd and not word.isupper() and readable == word.lower():
                 return word, "readable"
             return capitalize(readable, self._known.rules) if has_capital else readable, "readable"
-        if "names" in self._config.copied and (is_odd or word.lower() != word):
+        if "names" in self._config.copied and (is_odd or word.lower() != word or _UNIT.fullmatch(word)):
             return word, "names"
         is_caseless = word.lower() == word.upper()  # then the tokenizer reports the letters that it lacks
         return word.title() if word.isupper() else word, "readable" if is_caseless else "unknown"
