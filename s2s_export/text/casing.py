@@ -10,13 +10,19 @@ SENTENCE_START = re.compile(r"[.!?:\"„“«»]")
 """After one of these marks, a word may have a capital only because of its position."""
 
 
+def is_in_capitals(words: Sequence[str]) -> bool:
+    """A few units such as km may stay in lowercase."""
+    others = [word for word in words if len(word) > 2 or not word.islower()]
+    return "".join(others).isupper() and len(others) > 2 * (len(words) - len(others))
+
+
 def is_oddly_cased(words: Sequence[str], known: WordList, has_capitals: bool) -> bool:
     """Says whether the case of these words tells nothing, as the whole sentence is in one style.
 
     Lowercase is odd only if the training sentences began with capitals (`has_capitals`).
     """
     text = " ".join(words)
-    if text.isupper():
+    if is_in_capitals(words):
         return len(words) > 1 or not known.has(text)
     if text[1:].islower():  # a phone capitalizes the first letter by itself
         lost_capital = any(known.has(it.capitalize()) and not known.has(it) for it in words[1:])

@@ -18,26 +18,30 @@ PLACEHOLDER = re.compile(f"[{PLACEHOLDERS}]")
 # Every repetition is bounded or starts at a word's edge, so that no line takes quadratic time.
 _LETTER = rf"[^\W{UNSPACED}]"
 _PATH = r"""(?:[/?#](?:[^\s<>"()\[\]“”«»，。！？、]|\([^\s()]{0,99}\)|\[\w{0,99}\])*(?<![.,;:!?'’]))?"""
+_HOST = rf"(?:{_LETTER}|[.:@%~-]{{1,3}}(?={_LETTER})|\[[0-9A-Fa-f:]{{2,45}}\])*"
 _ENDINGS = (
-    "com|org|net|edu|gov|info|io|dev|app|eu|de|ch|uk|fr|nl|pl|ru|cn|jp|"
+    "com|org|net|edu|gov|info|io|dev|app|eu|de|ch|uk|fr|nl|pl|ru|cn|jp|at|it|es|be|se|co|me|tv|ai|ca|au|br|"
     "txt|pdf|csv|json|xml|html?|docx?|xlsx?|pptx?|png|jpe?g|gif|mp[34]|zip|exe|py|js|md"
 )
 _PICTURE = "\U0001f000-\U0001faff\u2600-\u27bf\u2b00-\u2bff\u231a-\u23ff"
 _MODIFIER = "\u200d\ufe0e\ufe0f\u20e3\U000e0020-\U000e007f"
 _PATTERNS: dict[SpanKind, list[str]] = {
     "variables": [
-        r"<(?P<verbatim>code|script|style|kbd|samp|var)\b[^<>]{0,999}>.{0,2000}?</(?P=verbatim)>",
+        r"<(?P<verbatim>code|script|style|kbd|samp|var|sup|sub)\b[^<>]{0,999}>.{0,2000}?</(?P=verbatim)>",
         r"`[^`]{1,200}`|<!--.{0,999}?-->|\[\[[^\[\]]{1,99}\]\]|\{%[^{}]{1,99}%\}",
         r"[$%#]?\{{1,3}[^{}]{0,99}\}{1,3}",
-        r"%[A-Z_]{2,40}%|(?<!\d)%(?:\d{1,2}\$|\(\w{1,40}\))?[-+#]?\d{0,3}(?:\.\d)?l{0,2}[sdifuxXegcr@]|%\d\b",
+        r"%[A-Z_]{2,40}%|(?<!\d)%(?:\d{1,2}\$|\(\w{1,40}\))?[-+#]?\d{0,3}(?:\.\d)?[hlz]{0,2}[sSdifuxXeEgGcrp@]|%\d\b",
         rf"\$\d+(?:[.,]\d+)*|\${_LETTER}+|(?<!\S):[a-z_]{{2,40}}\b:?|\\[nrt]|&#?\w{{2,8}};",
+        r"(?<![A-Za-z])[A-Za-z]{0,3}[²³¹⁰⁴-⁹₀-₉]+",
         rf"(?<!{_LETTER})(?={_LETTER}{{0,60}}[A-Za-z0-9]_{_LETTER}|__[A-Za-z]+__){_LETTER}+",
     ],
-    "tags": [r"""</?(?:[A-Za-z][\w:.-]{0,40}|\d{1,2})(?:\s(?:[^<>"]|"[^"]{0,999}"){0,999})?/?>"""],
+    "tags": [r"""(?:</?(?:[A-Za-z][\w:.-]{0,40}|\d{1,2})|<[!?]\w+)(?:\s(?:[^<>"]|"[^"]*+")*+)?/?>"""],
+    "names": [r"(?<![\w.])[A-Z]\.(?: ?[A-Z]\.){1,3}(?= [A-Z][a-z])"],  # initials
     "addresses": [
-        rf"(?<![A-Za-z])(?:[A-Za-z]{{2,12}}://|(?i:www)\.)(?:{_LETTER}|[.:@%~-](?={_LETTER}))*{_PATH}",
-        rf"(?<!{_LETTER})(?:mailto:)?{_LETTER}(?:{_LETTER}|[.+%'-]){{0,64}}@{_LETTER}+(?:[.-]{_LETTER}+)*",
-        rf"(?<!{_LETTER})(?:{_LETTER}{{1,63}}+[.-]){{1,9}}(?<=\.)(?:{_ENDINGS})(?!{_LETTER}){_PATH}",
+        rf"(?<![A-Za-z])(?:[A-Za-z]{{2,12}}://|(?i:www)\.){_HOST}{_PATH}",
+        rf"(?<!{_LETTER})(?:mailto:)?{_LETTER}(?:{_LETTER}|[.+%'-]){{0,64}}@{_LETTER}+(?:[.-]{{1,3}}{_LETTER}+)*",
+        rf"(?<!{_LETTER})(?:{_LETTER}{{1,63}}+(?:\.|-{{1,2}})){{1,9}}(?<=\.)"
+        rf"(?:{_ENDINGS}|[a-z]{{2,6}}(?=/\w))(?!{_LETTER}){_PATH}",
         r"(?<!\S)(?:[A-Za-z]:\\|[~.]{0,2}/(?=[\w.-]{1,99}/))[\w./\\-]*[\w/\\]",
         rf"(?<![\w&])[@#]{_LETTER}+",
     ],
@@ -51,7 +55,7 @@ _DIGITS = r"\d+(?:[.,:/'’–-]\d+)*"
 NUMBER = re.compile(
     # A code such as B12 is copied whole. In 1980er or 10km, the model reads the letters.
     rf"(?:(?<!\S)[-+−])?{_DIGITS}(?=[^\W\dA-Z]{{2,}}\b)"
-    rf"|(?:(?<!\S)[-+−](?=\d)|(?<![^\W{UNSPACED}])(?:[A-Z]{{1,6}}-|[A-Za-z]{{1,40}}+))?"
+    rf"|(?:(?<!\S)[-+−.](?=\d)|(?<![^\W{UNSPACED}])(?:[A-Z]{{1,6}}-|[A-Za-z]{{1,40}}+))?"
     rf"{_DIGITS}(?:-?[A-Za-z]{{1,40}}+{_DIGITS})*(?:[A-Za-z]\b|[A-Z]{{2,}}\b)?"
 )
 

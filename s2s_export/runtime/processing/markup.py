@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -11,13 +11,17 @@ from s2s_export.runtime.processing.segment import TAG_MARK, TAG_MARKS, Marks, Ta
 from s2s_export.text.languages import UNSPACED
 
 BLOCK_TAG = re.compile(
-    r"</?(?:p|div|br|hr|li|[uod]l|d[td]|h[1-6]|t[dhr]|table|title|option|button|label|blockquote|section)\b(?![:.-])",
+    r"<[!?]|</?(?:html|head|body|p|div|br|hr|li|[uod]l|d[td]|h[1-6]|t[dhr]|table|"
+    r"title|option|button|label|blockquote|section)\b(?![:.-])",
     re.IGNORECASE,
 )
 """A sentence never continues past one of these."""
 _NAME = re.compile(r"</?([\w:.-]+)")
-_EMPTY_TAG = re.compile(r"<(?:br|hr|img|input|wbr|meta|link)\b(?![:.-])|.*/>$", re.IGNORECASE)
-_LETTERS = rf"[^\W{UNSPACED}]"
+_EMPTY_TAG = re.compile(r"<[!?]|<(?:br|hr|img|input|wbr|meta|link)\b(?![:.-])|.*/>$", re.IGNORECASE)
+_LETTERS = rf"[^\W\d{UNSPACED}]"
+_NUMBER_WITH_TAGS = re.compile(
+    rf"[{TAG_MARKS}]?(?<!\d)\d++(?:[.,]\d++)?(?:[{TAG_MARKS}]{{1,2}}[.,]?\d++)+[{TAG_MARKS}]?"
+)
 _WORD_WITH_TAGS = re.compile(rf"(?<!{_LETTERS}){_LETTERS}++(?:[{TAG_MARKS}]++{_LETTERS}++)+")
 _OWN_RUN_WEIGHT = 0.3  # decides between runs of text that are inside the same elements
 _EMPTIED_COST = 1.0
@@ -38,17 +42,26 @@ def is_lone_variable(line: str, start: int, end: int, closed: Container[str]) ->
     return not (line[start - 1 : start].isalnum() or line[end : end + 1].isalnum())
 
 
-def with_tags_outside_words(text: str, marks: Marks) -> str:
-    """Widens an element that covers part of a word to the whole word. The tags keep their order."""
+def with_tags_outside_words(text: str, marks: Marks, is_word: Callable[[str], bool]) -> str:
+    """Widens an element that covers part of a word to the whole word. The tags keep their order.
+
+    A number with whole elements in it, such as a price with smaller cents, is copied with them.
+    """
 
     def moved(word: re.Match[str]) -> str:
-        tags = TAG_MARK.findall(word[0])
-        if any(BLOCK_TAG.match(marks[it].typed) for it in tags):
+        tags, bare = TAG_MARK.findall(word[0]), TAG_MARK.sub("", word[0])
+        if any(BLOCK_TAG.match(marks[it].typed) for it in tags) or not is_word(bare):
             return word[0]
         opening = next((i for i, it in enumerate(tags) if marks[it].typed[1] == "/"), len(tags))
-        return "".join([*tags[:opening], TAG_MARK.sub("", word[0]), *tags[opening:]])
+        return "".join([*tags[:opening], bare, *tags[opening:]])
 
-    return _WORD_WITH_TAGS.sub(moved, text) if TAG_MARK.search(text) else text
+    def copied(number: re.Match[str]) -> str:
+        closes = [marks[it].typed[1] == "/" for it in TAG_MARK.findall(number[0])]
+        return marks.add("numbers", number[0]) if closes == [False, True] * (len(closes) // 2) else number[0]
+
+    if not TAG_MARK.search(text):
+        return text
+    return _NUMBER_WITH_TAGS.sub(copied, _WORD_WITH_TAGS.sub(moved, text))
 
 
 def place_tags(tags: Sequence[Tag], shares: np.ndarray) -> list[tuple[int, Tag]]:

@@ -19,7 +19,7 @@ from s2s_export.runtime.processing.segment import (
 from s2s_export.runtime.processing.words import WordReader
 from s2s_export.text.casing import as_first_word
 from s2s_export.text.clauses import cut_into_clauses
-from s2s_export.text.languages import combining_signs
+from s2s_export.text.languages import UNSPACED, combining_signs
 from s2s_export.text.spans import NUMBER, PLACEHOLDERS
 from s2s_export.text.tokenizers import Tokenizer
 from s2s_export.text.word_list import WordList, word_pattern
@@ -36,6 +36,7 @@ _SPACED_NEIGHBOURS = {
 _USUAL_SPANS = 5  # with more, a model begins to mix them up
 _SEVERAL_STOPS = re.compile(r"(?<=[^ .!?]) ?[.!?]{2,}$")
 _ENCLOSED = re.compile(r'\([^()]+\)|\[[^\[\]]+\]|"[^"]+"')
+_TWO_WORDS = re.compile(rf"(?:[^\W{UNSPACED}]|[{PLACEHOLDERS}]){{2}}")
 _TAG_RUN = re.compile(rf"( ?)([{TAG_MARKS}](?: ?[{TAG_MARKS}])*)( ?)")
 
 
@@ -44,7 +45,7 @@ class Masker:
         self._config, self._known = config, known
         self.words = WordReader(config, known, tokenizer)
         self._as_word, self._stop = tokenizer.as_word, config.stops[0] if config.stops else ""
-        unread = "".join(it for it in "_²³¹¼½¾" if it not in config.marks)  # these count as \w
+        unread = "".join(it for it in "_¼½¾⅓⅔" if it not in config.marks)  # these count as \w
         self._symbol = re.compile(rf"[^\w\s{re.escape(config.marks)}{SPAN_MARKS}{TAG_MARKS}]+|[{unread}]+")
         self._look_alikes = {
             ord(typed): usual
@@ -177,5 +178,6 @@ def _without_tags(text: str, marks: Marks) -> tuple[str, tuple[Tag, ...]]:
         for it in TAG_MARK.finditer(text, *run.span(2)):
             spaces = text[it.start() - 1 : it.start()] == " ", text[it.end() : it.end() + 1] == " "
             tags.append(Tag(marks[it[0]].typed, len(plain), *spaces))
-        plain, done = plain + (" " if " " in run[0] else ""), run.end()
+        separates = " " in run[0] or _TWO_WORDS.fullmatch(plain[-1:] + text[run.end() : run.end() + 1])
+        plain, done = plain + (" " if separates else ""), run.end()
     return plain + text[done:], tuple(tags)

@@ -125,12 +125,8 @@ def preprocess_sources(
     batch.split(lines, protect if protector else split, split)
     batch.tokenize(model.source, split, MAX_SOURCE_TOKENS, threads)
     if options.prefix:
-        for start in (span.start for span in batch.slices if batch.ids[span.start]):
-            segment = batch.segments.get(start)
-            prefix = (
-                mask_target(model, segment, options.prefix, is_whole=False) if segment else options.prefix
-            )
-            batch.prefixes[start] = _prefix_ids(model, options, prefix)
+        for span in batch.slices:
+            _set_prefix(model, batch, span)
     return batch
 
 
@@ -146,6 +142,17 @@ def preprocess_targets(model: Model, lines: Sequence[str], sources: Sentences) -
 
 def _whole(line: str) -> list[str]:
     return [line]
+
+
+def _set_prefix(model: Model, batch: Sentences, line: slice) -> None:
+    """The prefix begins the line's first sentence that is not simply copied."""
+    prefix = batch.options.prefix
+    for index in range(line.start, line.stop):
+        if segment := batch.segments.get(index):
+            prefix = mask_target(model, segment, prefix, is_whole=False)
+        if batch.ids[index]:
+            batch.prefixes[index] = _prefix_ids(model, batch.options, prefix)
+            return
 
 
 def _prefix_ids(model: Model, options: DecodeOptions, prefix: str) -> list[int]:

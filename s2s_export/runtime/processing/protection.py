@@ -16,7 +16,7 @@ from s2s_export.runtime.processing.markup import (
 from s2s_export.runtime.processing.masking import Masker
 from s2s_export.runtime.processing.segment import ANY_MARK, SPAN_MARK, TAG_MARK, Marks, Segment, Span
 from s2s_export.text.sentences import split_sentences
-from s2s_export.text.spans import span_pattern
+from s2s_export.text.spans import NUMBER, span_pattern
 from s2s_export.text.terms import Glossary, Terms
 from s2s_export.text.tokenizers import Tokenizer
 from s2s_export.text.word_list import WordLists, word_pattern
@@ -46,9 +46,8 @@ class Protector:
             return self._masker.segments(
                 marks.add("letterless", line) if self._clean(line) else "", marks, False
             )
-        line = with_letters_decoded(line) if "tags" in self.config.copied else line
-        text = self._clean(self._marked(line, marks, glossary))
-        text = with_tags_outside_words(text, marks)
+        text = self._masker.words.with_foreign_words_marked(self._marked(line, marks, glossary), marks)
+        text = with_tags_outside_words(self._clean(text), marks, self._masker.words.is_readable)
         found = []
         sentences = [text] if language is None else list(self._sentences(text, marks, language))
         for sentence, following in pairwise([*sentences, ""]):
@@ -68,7 +67,14 @@ class Protector:
         for start, end, kind, output in spans:
             if kind == "tags" and is_lone_variable(line, start, end, closed):
                 kind = "variables"
-            parts += [line[done:start], marks.mark(Span(kind, line[start:end], output or line[start:end]))]
+            typed = line[start:end]
+            is_letter = (
+                kind == "variables" and (letter := with_letters_decoded(typed)).isalpha() and typed[0] == "&"
+            )
+            parts += [
+                line[done:start],
+                letter if is_letter else marks.mark(Span(kind, typed, output or typed)),
+            ]
             done = end
         return "".join([*parts, line[done:]])
 
@@ -80,9 +86,12 @@ class Protector:
         for index, (start, end, *_) in enumerate(spans):
             owner[start:end] = [index] * (end - start)
         kept: dict[object, tuple[int, int, str, str | None]] = dict(enumerate(spans))
+        inside_numbers = {at for it in NUMBER.finditer(line) for at in range(it.start() + 1, it.end())}
         for term, start, end in terms.find(line):
             touched = {index for index in owner[start:end] if index is not None}
-            if any(spans[it][0] < start or spans[it][1] > end or spans[it][2] == "tags" for it in touched):
+            if not inside_numbers.isdisjoint([start, end]) or any(
+                spans[it][0] < start or spans[it][1] > end or spans[it][2] == "tags" for it in touched
+            ):
                 continue  # such as a word inside a URL
             words = word_pattern().findall(text := line[start:end])
             if touched or not _ONLY_WORDS.fullmatch(text) or not all(map(self._masker.words.knows, words)):

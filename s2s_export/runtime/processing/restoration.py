@@ -20,7 +20,7 @@ from s2s_export.text.languages import capitalize, uppercase
 from s2s_export.text.spans import PLACEHOLDER, PLACEHOLDERS
 from s2s_export.text.terms import unit_pattern, visible_length, visible_spans
 
-_FINAL_STOP = re.compile(r"[.!?。！？।]+(?=[\"'”’»)]*$)")
+_FINAL_STOP = re.compile(r"[.!?。！？।](?=[\"'”’»)]*$)")
 _WIDE_MARKS = str.maketrans(",;:!?", "，；：！？")
 _TAG = "\ufdd1"  # a noncharacter, which holds a tag's place in the text
 
@@ -52,10 +52,7 @@ def restore_scored(
     model: Model, segment: Segment, scored: Translation, target: str, options: DecodeOptions
 ) -> Translation:
     """Gives the tokens of a scored target their spans back. Nothing is added that the target lacks."""
-    lead, trail = (
-        it and it._replace(output=it.output if it.output.strip() in target else "")
-        for it in (segment.lead, segment.trail)
-    )
+    lead, trail = (it if it and it.output.strip() in target else None for it in (segment.lead, segment.trail))
     tags = tuple(tag for tag in segment.tags if tag.text in target)
     segment = msgspec.structs.replace(
         segment, lead=lead, trail=trail, tags=tags, in_capitals=target.isupper()
@@ -162,12 +159,11 @@ class _Output:
         if not (self.tokens and (stop := _FINAL_STOP.search(self.text))):
             return ""
         self.text = (self.text[: stop.start()] + self.text[stop.end() :]).rstrip()
-        for character in reversed(stop[0]):
-            index = max((i for i, it in enumerate(self.tokens) if character in it), default=None)
-            if index is not None:
-                self.tokens[index] = "".join(self.tokens[index].rsplit(character, 1))
-                if not visible_length(self.tokens[index]):
-                    self._remove(index)
+        index = max((i for i, it in enumerate(self.tokens) if stop[0] in it), default=None)
+        if index is not None:
+            self.tokens[index] = "".join(self.tokens[index].rsplit(stop[0], 1))
+            if not visible_length(self.tokens[index]):
+                self._remove(index)
         return stop[0]
 
     def recase(self, segment: Segment) -> None:

@@ -7,7 +7,7 @@ from zlib import crc32
 
 from s2s_export.bundle.spec import TextProcessing
 from s2s_export.runtime.processing.segment import SPAN_MARK, Marks, Segment, Span
-from s2s_export.text.casing import SENTENCE_START, is_oddly_cased, respelled
+from s2s_export.text.casing import SENTENCE_START, is_in_capitals, is_oddly_cased, respelled
 from s2s_export.text.languages import capitalize
 from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS
 from s2s_export.text.spans import PLACEHOLDERS, script_of
@@ -21,7 +21,7 @@ _UNIT = re.compile("[a-z]{1,2}")  # such as km
 class WordReader:
     def __init__(self, config: TextProcessing, known: WordList, tokenizer: Tokenizer) -> None:
         self._config, self._known, self._as_word = config, known, tokenizer.as_word
-        self._has_words = bool(known.table.size)
+        self._has_words, self._characters = bool(known.table.size), tokenizer.characters
         self._letters = {
             it for it in tokenizer.characters if it.isalpha() and script_of(it) in config.scripts
         }
@@ -83,7 +83,21 @@ class WordReader:
         return self._config.stops[1 if asks else 0]
 
     def knows(self, word: str) -> bool:
-        return self._known.usual_spelling(word) is not None if self._has_words else not self._is_foreign(word)
+        """Says whether the model reads the word as it is typed, apart from its case."""
+        if not self._has_words:
+            return not self._is_foreign(word)
+        return (self._known.usual_spelling(word) or "").lower() == word.lower()
+
+    def is_readable(self, word: str) -> bool:
+        return not self._has_words or bool(self._known.usual_spelling(word))
+
+    def with_foreign_words_marked(self, text: str, marks: Marks) -> str:
+        """This comes before cleaning, which would remove their joiners and change their Unicode form."""
+
+        def mark(word: re.Match[str]) -> str:
+            return marks.add("foreign", word[0]) if self._is_foreign(word[0]) else word[0]
+
+        return text if text.isascii() else word_pattern().sub(mark, text)
 
     def with_usual_words(self, text: str, marks: Marks) -> tuple[str, bool, tuple[str, ...]]:
         """Also says whether the text was in capitals, and lists the new words that the model must guess."""
@@ -115,7 +129,7 @@ class WordReader:
             middle = "".join(word + gap for word, gap in zip(words, gaps, strict=False))
             text = text[: found[0].start()] + middle + words[-1] + text[found[-1].end() :]
         unknown = tuple(typed[index] for index, kind in kinds.items() if kind == "unknown")
-        return text, is_odd and changes and "".join(typed).isupper(), unknown
+        return text, is_odd and changes and is_in_capitals(typed), unknown
 
     def _new_word(self, word: str, previous: str, is_odd: bool) -> tuple[str, str]:
         """Returns the spelling for the model, and: foreign, names, unknown, or readable."""
@@ -156,7 +170,10 @@ class WordReader:
 
     def _is_foreign(self, word: str) -> bool:
         return not self._letters.issuperset(word) and any(
-            unicodedata.category(it) in ("Ll", "Lu", "Lo") and script_of(it) not in self._config.scripts
+            it.isalpha()
+            and script_of(it) not in self._config.scripts
+            # A modifier letter, such as a length mark, has a name of its own within its script.
+            and (unicodedata.category(it) != "Lm" or it not in self._characters)
             for it in word
         )
 

@@ -226,3 +226,55 @@ def test_the_shortcut_for_simple_lines_changes_no_result(fast, line, new_words, 
     if simple := protector.read_simply(line := " ".join(words)):
         simple, [full] = Segment(simple) if simple is line else simple, protector.segments(line, "de")
         assert (simple.text, simple.spans, simple.unknown) == (full.text, full.spans, full.unknown)
+
+
+@pytest.mark.parametrize(
+    "span",
+    [
+        "10<sup>3</sup>",
+        "12<span>99</span>",
+        "<b>12</b>,50",
+        "https://xn--mnchen-3ya.de",
+        "bob@xn--mnchen-3ya.de",
+        "http://[::1]:8080/a",
+        "bit.ly/abc",
+        "https://a.org/x&auml;y",
+        "<code>&auml;  x</code>",
+        '<img title="M&uuml;ller">',
+        f'<img src="data:{"A" * 3000}">',
+        "ラーメン",
+        "人々",
+        "می\u200cخواهم",
+        ".5",
+        "10⁶",
+        "m²",
+        "%zu",
+        "J. K. Rowling",
+    ],
+    ids=lambda span: ascii(span[:30]),
+)
+def test_an_unusual_span_stays_whole(fast, span):
+    assert fast.translate(f"Ein Mann sieht {span} im Park.").text.count(span) == 1
+
+
+def test_markup_between_words_does_not_join_them(fast):
+    text = fast.translate("<!DOCTYPE html><span>Hund</span><span>Katze</span>").text
+    assert re.fullmatch(r"<!DOCTYPE html><span>Dog</span> ?<span>cat</span>", text)
+
+
+@pytest.mark.parametrize(
+    ("line", "term", "target", "count"),
+    [
+        ("Ein Mann auf der Strasse.", "Strasse", "avenue", 1),
+        ("Ein Mann hat 7,5 Bälle.", "7", "seven", 0),
+        ("Ein Hund", "Hund", "Yahoo!", 1),
+    ],
+)
+def test_a_glossary_goes_by_the_line_as_typed(fast, line, term, target, count):
+    assert fast.translate(line, glossary={term: target}).text.count(target) == count
+
+
+def test_each_word_of_a_span_aligns_to_itself(fast):
+    found = fast.translate("Ein Mann sieht Wojciech Okonkwo im Park.", alignments=True)
+    at = found.text.split().index("Wojciech")
+    assert {(3, at), (4, at + 1)} <= set(found.alignments)
