@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from s2s_export.cli import options as shared
-from s2s_export.cli.output import report_truncated, warn
+from s2s_export.cli.output import TROUBLES, report_truncated, warn
 from s2s_export.runtime.translator import Translator
 
 
@@ -36,7 +36,10 @@ def command(model: Path | None, settings: dict[str, Any], address: str, **given:
         os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     from s2s_export.cluster.job import translate_files
 
-    total, cut, skipped = translate_files(translator, address=address, **given)
-    report_truncated(cut, total)
-    if skipped:
-        warn(f"skipped {skipped} of {total} rows; their error column says why")
+    total, marked = translate_files(translator, address=address, **given)
+    report_truncated(marked["truncated"], total)
+    for column, trouble in TROUBLES.items():
+        if marked[column]:
+            warn(f"{marked[column]} of {total} rows {trouble}; see their {column} column")
+    if marked["error"]:
+        warn(f"skipped {marked['error']} of {total} rows; their error column says why")

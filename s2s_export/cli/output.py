@@ -19,8 +19,10 @@ from s2s_export.runtime.translation import Translation
 from s2s_export.text.compression import compressing, content_suffix
 from s2s_export.text.formats import NOT_PLAIN_TEXT
 
-_UNKNOWN = "have characters or words that the model never saw"
-_INCOMPLETE = "may have lost some of their content"
+TROUBLES = {
+    "unknown": "have characters or words that the model never saw",
+    "incomplete": "may have lost some of their content",
+}
 
 
 @contextmanager
@@ -90,9 +92,9 @@ class Tally:
         self._lines += 1
         self._truncated += translation.truncated
         if translation.unknown:
-            self._note(_UNKNOWN, f"{translation.unknown[0][:40]!r} in line {self._lines}")
+            self._note(TROUBLES["unknown"], f"{translation.unknown[0][:40]!r} in line {self._lines}")
         if translation.incomplete:
-            self._note(_INCOMPLETE, f"line {self._lines}")
+            self._note(TROUBLES["incomplete"], f"line {self._lines}")
 
     def report(self) -> None:
         report_truncated(self._truncated, self._lines)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ def translate_files(
     address: str,
     encoding: str,
     **job: Any,
-) -> tuple[int, int, int]:
+) -> tuple[int, Counter[str]]:
     """Returns `count_marked` of the results. `job` holds the keywords of `translate_dataset`."""
     check_options(translator.bundle, options)
     if output.exists() and any(output.iterdir()):
@@ -93,7 +94,8 @@ class _Actor:
         errors = [_error(rows, index, result) for index, result in enumerate(found)]
         if not self._options.keep_going and any(errors):
             raise InputError(f"{next(filter(None, errors))}; --keep-going marks such lines and continues")
-        columns = [[getattr(result, name) for result in found] for name in ("text", "score", "truncated")]
+        fields = ("text", "score", "truncated", "unknown", "incomplete")
+        columns = [[getattr(result, name) for result in found] for name in fields]
         for (name, kind), values in zip(RESULTS.items(), [*columns, errors], strict=True):
             rows = rows.append_column(name, pa.array(values, kind))
         return rows

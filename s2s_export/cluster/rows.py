@@ -1,5 +1,6 @@
 """Reads files as tables whose rows say where they came from."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +11,14 @@ from s2s_export.errors import InputError
 from s2s_export.text.formats import read_text_blocks
 
 IDENTITY = ("file", "line")
-RESULTS = {"translation": pa.string(), "score": pa.float64(), "truncated": pa.bool_(), "error": pa.string()}
+RESULTS = {
+    "translation": pa.string(),
+    "score": pa.float64(),
+    "truncated": pa.bool_(),
+    "unknown": pa.list_(pa.string()),
+    "incomplete": pa.bool_(),
+    "error": pa.string(),
+}
 
 
 def check_file(path: Path, column: str) -> None:
@@ -50,11 +58,11 @@ def read_rows(path: Path, name: str, column: str, encoding: str, cut_long: bool)
         done += len(table)
 
 
-def count_marked(folder: Path) -> tuple[int, int, int]:
-    """Counts all rows of the results, those that were truncated, and those that were skipped."""
-    total = cut = skipped = 0
+def count_marked(folder: Path) -> tuple[int, Counter[str]]:
+    """Counts all rows of the results, and those that each of the columns for trouble marks."""
+    total, marked = 0, Counter[str]()
     for path in folder.glob("*.parquet"):
-        marks = pq.read_table(path, columns=["truncated", "error"])
-        total, cut = total + len(marks), cut + sum(marks["truncated"].to_pylist())
-        skipped += len(marks) - marks["error"].null_count
-    return total, cut, skipped
+        marks = pq.read_table(path, columns=["truncated", "unknown", "incomplete", "error"])
+        total += len(marks)
+        marked.update({name: sum(map(bool, marks[name].to_pylist())) for name in marks.column_names})
+    return total, marked

@@ -11,6 +11,8 @@ HAN, KANA, HANGUL = "\u3400-\u9fff", "\u3040-\u30ff", "\uac00-\ud7af"
 OTHER_UNSPACED = "\u0e00-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan, Burmese and Khmer
 UNSPACED = HAN + KANA + OTHER_UNSPACED
 """Scripts without spaces between words, for a regular expression's character class."""
+NUMBER_SIGNS = "²³¹¼-¾⁰⁴-⁹₀-₉⅐-⅞"
+"""These count as \\w, but are neither letters nor \\d."""
 
 CaseRules = Literal["", "general", "turkic"]
 """The empty value is str.lower, as other toolkits use it, which makes İ two characters."""

@@ -13,7 +13,14 @@ from zlib import crc32
 
 import numpy as np
 
-from s2s_export.text.languages import UNSPACED, CaseRules, capitalize, combining_signs, lowercase
+from s2s_export.text.languages import (
+    NUMBER_SIGNS,
+    UNSPACED,
+    CaseRules,
+    capitalize,
+    combining_signs,
+    lowercase,
+)
 
 FIRST = "^"
 """An entry with this in front is a spelling that begins sentences."""
@@ -34,7 +41,8 @@ _MIN_STEM, _MIN_PART, _MAX_LETTERS = 4, 3, 40
 @cache
 def word_pattern() -> re.Pattern[str]:
     """Matches letters with any hyphens and apostrophes among them, or one letter of an unspaced script."""
-    letters = rf"[^\W\d_{UNSPACED}]++(?:[{combining_signs()}]++[^\W\d_{UNSPACED}]*+)*+"
+    letter = rf"[^\W\d_{NUMBER_SIGNS}{UNSPACED}]"
+    letters = rf"{letter}++(?:[{combining_signs()}]++{letter}*+)*+"
     return re.compile(rf"{letters}(?:[-'’]{letters})*+|(?=\w)[{UNSPACED}][{combining_signs()}]*+")
 
 
@@ -105,7 +113,10 @@ class WordList:
 
     def _is_compound(self, word: str) -> bool:
         """An inflected form of a known word counts too. A short part may be in a name by chance."""
-        waiting, seen = [(0, 0)], set()  # where a part starts, and the length of the part before it
+        waiting, seen = (
+            [(0, 0)],
+            set[tuple[int, int]](),
+        )  # where a part starts, and the length of the part before it
         while waiting:
             start, last = waiting.pop()
             for end in range(len(word), start + _MIN_PART - 1, -1):

@@ -131,3 +131,10 @@ def test_a_broken_format_1_manifest_is_refused(tmp_path, key):
     path.write_text(json.dumps(json.loads(path.read_text()) | {key: None}))
     with pytest.raises(BundleError, match="is broken"):
         Bundle(path.parent)
+
+
+@pytest.mark.parametrize("variant", ["fast", "exact"])
+def test_a_stored_bundle_keeps_its_text_processing(variant):
+    stored = FORMATS / "2" / "text-processing"
+    translator = Translator(stored / "bundle", device="cpu", exact=variant == "exact")
+    assert_as_recorded(translator.translate_batch, stored, variant)

@@ -39,9 +39,8 @@ class Learner:
             {"params": vectors},
         ]
         self._optimizer = torch.optim.AdamW(groups, betas=config.betas, weight_decay=0, fused=True)
-        on_gpu = processes.device.type == "cuda"
-        self._mixed = config.mixed_precision if on_gpu else config.cpu_bfloat16 and _cpu_has_bfloat16()
-        self._scaler = torch.amp.GradScaler(enabled=self._mixed and on_gpu)  # bfloat16 has fp32's range
+        self._mixed = config.mixed_precision and processes.device.type == "cuda"
+        self._scaler = torch.amp.GradScaler(enabled=self._mixed)
 
     def learn(self, inputs: StepInputs) -> float:
         """Makes one update, and returns the batch's summed loss."""
@@ -95,8 +94,3 @@ class Learner:
 
 def _copy(model: Seq2Seq) -> Seq2Seq:
     return copy.deepcopy(model).to(model.device)  # the move packs the copy's weights again for cuDNN
-
-
-def _cpu_has_bfloat16() -> bool:
-    """Without these instructions, bfloat16 is slower than fp32."""
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

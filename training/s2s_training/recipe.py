@@ -52,7 +52,6 @@ class TrainingConfig(Struct, frozen=True, forbid_unknown_fields=True):
     teacher_forcing_decay: Share = 1
     average_decay: Fraction = 0
     mixed_precision: bool = True
-    cpu_bfloat16: bool = False
 
     metric: Metric = "bleu"
     keep_best: Literal["metric", "loss", "free_loss"] = "metric"

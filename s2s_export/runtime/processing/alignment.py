@@ -12,7 +12,6 @@ from s2s_export.text.terms import overlaps, visible_length, visible_spans
 
 _WORD = re.compile(r"\S+")
 _MARK_WEIGHT = 0.01  # a full stop says little of the word that it touches
-_MARKS, _TIE = ".,;:!?", 1e-6
 
 Span = tuple[int, int]
 
@@ -40,13 +39,12 @@ def with_alignments(model: Model, translation: Translation, line: str) -> Transl
         ends = np.cumsum([visible_length(model.source.clean(word)) for word in line.split()]).tolist()
         words = [match.span() for match in _WORD.finditer(translation.text)]
         source_words = list(zip([0, *ends], ends, strict=False))
-        # The words of one span share their attention, so a word that was copied wins a tie.
-        copies = [
-            [one.strip(_MARKS) == other.strip(_MARKS) for other in line.split()]
-            for one in translation.text.split()
-        ]
-        best = (attention_between(model, translation, words, source_words) + _TIE * np.array(copies)).argmax(
-            1
-        )
+        shares = attention_between(model, translation, words, source_words)
+        if model.spec.text:  # the words of one span share their attention, so each goes to its own copy
+            written, typed = (
+                [it.strip(".,;:!?") for it in text.split()] for text in (translation.text, line)
+            )
+            shares *= 1 + np.equal.outer(written, typed)
+        best = shares.argmax(1)
         pairs = tuple((source_word, word) for word, source_word in enumerate(best.tolist()))
     return replace(translation, alignments=pairs)

@@ -19,7 +19,7 @@ from s2s_export.runtime.processing.segment import (
 from s2s_export.runtime.processing.words import WordReader
 from s2s_export.text.casing import as_first_word
 from s2s_export.text.clauses import cut_into_clauses
-from s2s_export.text.languages import UNSPACED, combining_signs
+from s2s_export.text.languages import NUMBER_SIGNS, UNSPACED, combining_signs
 from s2s_export.text.spans import NUMBER, PLACEHOLDERS
 from s2s_export.text.tokenizers import Tokenizer
 from s2s_export.text.word_list import WordList, word_pattern
@@ -37,6 +37,7 @@ _USUAL_SPANS = 5  # with more, a model begins to mix them up
 _SEVERAL_STOPS = re.compile(r"(?<=[^ .!?]) ?[.!?]{2,}$")
 _ENCLOSED = re.compile(r'\([^()]+\)|\[[^\[\]]+\]|"[^"]+"')
 _TWO_WORDS = re.compile(rf"(?:[^\W{UNSPACED}]|[{PLACEHOLDERS}]){{2}}")
+_ABBREVIATION = re.compile(rf"[{SPAN_MARKS}]\.(?= ?[\w{SPAN_MARKS}])")
 _TAG_RUN = re.compile(rf"( ?)([{TAG_MARKS}](?: ?[{TAG_MARKS}])*)( ?)")
 
 
@@ -45,7 +46,7 @@ class Masker:
         self._config, self._known = config, known
         self.words = WordReader(config, known, tokenizer)
         self._as_word, self._stop = tokenizer.as_word, config.stops[0] if config.stops else ""
-        unread = "".join(it for it in "_¼½¾⅓⅔" if it not in config.marks)  # these count as \w
+        unread = NUMBER_SIGNS + ("" if "_" in config.marks else "_")
         self._symbol = re.compile(rf"[^\w\s{re.escape(config.marks)}{SPAN_MARKS}{TAG_MARKS}]+|[{unread}]+")
         self._look_alikes = {
             ord(typed): usual
@@ -156,6 +157,12 @@ def _with_paired_tags(clause: str, start: int, end: int, marks: Marks) -> tuple[
 
 def _merged(text: str, marks: Marks) -> str:
     """Makes one span of neighbours that belong together, such as a number and its currency sign."""
+
+    def with_its_stop(found: re.Match[str]) -> str:
+        span = marks[found[0][0]]
+        return marks.add("names", found[0]) if span.kind == "names" and len(span.typed) <= 4 else found[0]
+
+    text = _ABBREVIATION.sub(with_its_stop, text)
     runs: list[list[int]] = []
     for pair in _NEIGHBOURS.finditer(text):
         kinds, gap = (marks[pair[1]].kind, marks[pair[3]].kind), pair[2]

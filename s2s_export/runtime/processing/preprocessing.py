@@ -172,10 +172,12 @@ def check_options(model: Model, options: DecodeOptions, streaming: bool = False)
     if options.prefix:
         if model.spec.target.reverse:
             raise OptionError("this model writes its output from the end, so it cannot take a prefix")
-        text = model.spec.text if options.process_text else None
+        processing = model.spec.text if options.process_text else None
         # Whether it may hold a span depends on the line.
         _prefix_ids(
-            model, options, span_pattern(text.copied).sub("", options.prefix) if text else options.prefix
+            model,
+            options,
+            span_pattern(processing.copied).sub("", options.prefix) if processing else options.prefix,
         )
     if options.banned_words:
         banned = terms_of(tuple(options.banned_words), model.target.config.matching_rules)

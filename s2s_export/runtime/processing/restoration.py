@@ -16,12 +16,15 @@ from s2s_export.runtime.processing.markup import place_tags
 from s2s_export.runtime.processing.postprocessing import n_best_list, with_alternatives
 from s2s_export.runtime.processing.segment import Segment, Span, Tag
 from s2s_export.runtime.translation import Translation
-from s2s_export.text.languages import capitalize, uppercase
+from s2s_export.text.languages import UNSPACED, capitalize, uppercase
 from s2s_export.text.spans import PLACEHOLDER, PLACEHOLDERS
 from s2s_export.text.terms import unit_pattern, visible_length, visible_spans
 
 _FINAL_STOP = re.compile(r"[.!?。！？।](?=[\"'”’»)]*$)")
 _WIDE_MARKS = str.maketrans(",;:!?", "，；：！？")
+_OUT_OF_ORDER_COST = 0.5  # where attention is unsure, spans keep their order
+_SOLID = re.compile(rf"[^\W{UNSPACED}]|[{PLACEHOLDERS}]")
+_TOUCHING = re.compile(rf"(?<={_SOLID.pattern})[{PLACEHOLDERS}]|[{PLACEHOLDERS}](?={_SOLID.pattern})")
 _TAG = "\ufdd1"  # a noncharacter, which holds a tag's place in the text
 
 
@@ -71,6 +74,7 @@ def _simply_filled(segment: Segment, translation: Translation) -> Translation | 
     }
     if (
         segment.has_edits
+        or _TOUCHING.search(translation.text)
         or len(spans) < len(segment.spans)
         or sorted(PLACEHOLDER.findall(translation.text)) != [*spans]
     ):
@@ -113,7 +117,7 @@ def _restored(
     missing = [it for it in PLACEHOLDERS[: len(segment.spans)] if it not in output.text]
     for placeholder in () if is_given or not translation.source_tokens else missing:
         output.insert_placeholder(placeholder, segment)
-    output.space_symbols(segment)
+    output.space_spans(segment)
     tags = output.insert_tags(segment) if segment.tags and translation.source_tokens else []
     trail = segment.trail
     if trail and stop in tuple("。！？") and len(trail.output) == 1:
@@ -180,10 +184,14 @@ class _Output:
             first = next((index for index, token in enumerate(self.tokens) if self.text[0] in token), 0)
             self.tokens[first], self.text = self.tokens[first].replace(self.text[0], text[0], 1), text
 
-    def space_symbols(self, segment: Segment) -> None:
-        """A bracket or a mark touches the same side of its neighbour as in the source."""
+    def space_spans(self, segment: Segment) -> None:
+        """A span joins a word or another span only if it did in the source. A bracket clings as it did."""
         for span, placeholder in zip(segment.spans, PLACEHOLDERS, strict=False):
             before, _, after = segment.text.partition(placeholder)
+            left, found, right = self.text.partition(placeholder)
+            left += " " if _SOLID.match(left[-1:]) and not _SOLID.match(before[-1:]) and found else ""
+            right = (" " if _SOLID.match(right[:1]) and not _SOLID.match(after[:1]) else "") + right
+            self.text = left + found + right
             if span.kind == "symbols" and before[-1:].strip() and not after[:1].isalnum():
                 self.text = self.text.replace(f" {placeholder}", placeholder)
             elif span.kind == "symbols" and after[:1].isalnum() and not before[-1:].isalnum():
@@ -199,6 +207,10 @@ class _Output:
         gains = np.zeros(len(words) + 1)  # [words before the placeholder]
         gains[1:] += shares[:, 0]
         gains[:-1] += shares[:, 2] + shares[:, 1] / 2
+        earlier = [
+            i for i, (start, _) in enumerate(words) if self.text[start] in PLACEHOLDER.findall(source, 0, at)
+        ]
+        gains[: max(earlier, default=-1) + 1] -= _OUT_OF_ORDER_COST
         if at == 0:
             gains[0] = np.inf
         last = len(words) - bool(_FINAL_STOP.search(self.text))

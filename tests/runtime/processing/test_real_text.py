@@ -96,6 +96,7 @@ def test_whatever_the_model_writes_each_span_and_tag_comes_back_once(fast, spans
     [best] = pipeline.translate([line], DecodeOptions(n_best=2, beam_size=2, attention=True, alignments=True))
     for it in (best, *best.alternatives):
         assert [it.text.count(span) for span in spans] == [1] * len(spans)
+        assert not re.search(r"[a-z]4711|4711[a-z\d]", it.text)
         assert PLACEHOLDER.findall(it.text) == PLACEHOLDER.findall(line)
         tags = [it.tag for it in ElementTree.fromstring(f"<x>{it.text.replace('&', '')}</x>").iter()][1:]
         assert sorted(tags) == sorted(re.findall(r"<(\w+)>", line))
