@@ -17,7 +17,7 @@ BLOCK_TAG = re.compile(
 )
 """A sentence never continues past one of these."""
 _NAME = re.compile(r"</?([\w:.-]+)")
-_EMPTY_TAG = re.compile(r"<[!?]|<(?:br|hr|img|input|wbr|meta|link)\b(?![:.-])|.*/>$", re.IGNORECASE)
+_EMPTY_TAG = re.compile(r"\x1b|<[!?]|<(?:br|hr|img|input|wbr|meta|link)\b(?![:.-])|.*/>$", re.IGNORECASE)
 _LETTERS = rf"[^\W\d{UNSPACED}]"
 _NUMBER_WITH_TAGS = re.compile(
     rf"[{TAG_MARKS}]?(?<!\d)\d++(?:[.,]\d++)?(?:[{TAG_MARKS}]{{1,2}}[.,]?\d++)+[{TAG_MARKS}]?"
