@@ -20,6 +20,8 @@ _FINAL_STOP = re.compile(r"[.!?。！？।](?=[\"'”’»)]*$)")
 _OUT_OF_ORDER_COST = 0.5  # where attention is unsure, spans keep their order
 SOLID = re.compile(rf"[^\W{UNSPACED}]|[{PLACEHOLDERS}]")
 """Two of these characters in a row would be read as one word or number."""
+_INSIDE_WORD = re.compile(r"(?<=\w)[-'’]\w|(?<=\w[-'’])\w")
+_MARK_CERTAINTY = 2.0  # twice what attention can give, so that no element takes a mark to avoid being empty
 _TAG = "\ufdd1"  # a noncharacter, which holds a tag's place in the text
 
 
@@ -110,8 +112,6 @@ class EditedOutput:
             gains[0] = np.inf
         last = len(words) - bool(_FINAL_STOP.search(self.text))
         place = int(gains[: last + 1].argmax())
-        while 0 < place < last and self._is_inside_word(words[place - 1][1]):
-            place += 1
         position = words[place - 1][1] if place else 0
         space = self.model.target.config.space if self.text else ""
         self._insert(position, space + placeholder if place else placeholder + space, [placeholder])
@@ -120,6 +120,11 @@ class EditedOutput:
         edges = [0, *(tag.position for tag in segment.tags), len(segment.text)]
         runs = visible_spans(segment.text, pairwise(edges))
         words, shares = self._shares(runs)
+        # A mark belongs with the same mark in the source, whatever it attends to.
+        for row, (start, end) in zip(shares, words, strict=True):
+            holders = [self.text[start:end] in segment.text[left:right] for left, right in pairwise(edges)]
+            if not (SOLID.match(self.text, start) or self.text[start].isalnum()) and any(holders):
+                row[:] = np.multiply(holders, row + 1e-3) * _MARK_CERTAINTY / np.dot(holders, row + 1e-3)
         shares = (shares + 1e-9) * [end > start for start, end in runs]
         placed = place_tags(segment.tags, shares)
         for place, group in reversed([(key, [*it]) for key, it in groupby(placed, lambda pair: pair[0])]):
@@ -195,7 +200,9 @@ class EditedOutput:
 
     def _shares(self, source_spans: list[tuple[int, int]]) -> tuple[list[tuple[int, int]], np.ndarray]:
         """Returns the output's words and marks, and their attention [word, source span]."""
-        words = [it.span() for it in unit_pattern().finditer(self.text)]
+        words: list[tuple[int, int]] = []
+        for start, end in (it.span() for it in unit_pattern().finditer(self.text)):
+            words.append((words.pop()[0] if _INSIDE_WORD.match(self.text, start) else start, end))
         if not words:
             return words, np.zeros((0, len(source_spans)))
         now = replace(
@@ -214,9 +221,6 @@ class EditedOutput:
 
     def _is_followed_by_gap(self, index: int) -> bool:
         return index == len(self.tokens) or not self.tokens[index][:1].isalnum()
-
-    def _is_inside_word(self, position: int) -> bool:
-        return bool(re.match(r"\w[-'’]|[-'’]\w", self.text[position - 1 : position + 1]))
 
     def _insert(self, position: int, text: str, tokens: list[str]) -> None:
         ends = list(accumulate(map(visible_length, self.model.target.spelled(self.tokens)), initial=0))

@@ -24,7 +24,7 @@ _NUMBER_WITH_TAGS = re.compile(
 )
 _WORD_WITH_TAGS = re.compile(rf"(?<!{_LETTERS}){_LETTERS}++(?:[{TAG_MARKS}]++{_LETTERS}++)+")
 _OWN_RUN_WEIGHT = 0.3  # decides between runs of text that are inside the same elements
-_EMPTIED_COST = 1.0
+_EMPTIED_COST, _MAX_DEPTH = 3.0, 20
 
 
 def with_letters_decoded(line: str) -> str:
@@ -73,11 +73,12 @@ def place_tags(tags: Sequence[Tag], shares: np.ndarray) -> list[tuple[int, Tag]]
     inside = _enclosing_elements(tags)  # for each run
     same = np.array([[one == other for other in inside] for one in inside])
     gains = shares @ same + _OWN_RUN_WEIGHT * shares
-    order = _reordered(inside, shares)
+    can_move = not (inside[0] or inside[-1]) and max(map(len, inside)) <= _MAX_DEPTH
+    order = _reordered(inside, shares, 0, len(tags)) if can_move else range(len(tags))
     runs = [0, *(index + 1 for index in order)]
     has_text = shares.any(0)
     wanted = [bool(inside[run] and has_text[run]) for run in runs]
-    gains[:, [run for run in range(len(inside)) if inside[run] and not has_text[run]]] = -1
+    gains[:, ~(has_text @ same)] = -1  # an element without text stays without
     cuts = _best_cuts(gains[:, runs], wanted)
     return [(cut, tags[index]) for cut, index in zip(cuts, order, strict=True)]
 
@@ -96,13 +97,14 @@ def _enclosing_elements(tags: Sequence[Tag]) -> list[tuple[int, ...]]:
     return inside
 
 
-def _reordered(inside: list[tuple[int, ...]], shares: np.ndarray) -> list[int]:
-    """Sorts the outermost elements by where their words went, if every element is complete."""
-    if inside[0] or inside[-1]:
-        return list(range(len(inside) - 1))
-    ends = [run for run, elements in enumerate(inside) if not elements]
-    groups = [range(start, end) for start, end in pairwise(ends)]
-    weights = [shares[:, group.start + 1 : group.stop].sum(1) for group in groups]
+def _reordered(inside: list[tuple[int, ...]], shares: np.ndarray, first: int, last: int) -> list[int]:
+    """Returns the tags between two runs of an element, its children sorted by where their words went."""
+    ends = [run for run in range(first, last + 1) if inside[run] == inside[first]]
+    groups = [
+        [start, *_reordered(inside, shares, start + 1, end - 1), end - 1] if end - start > 1 else [start]
+        for start, end in pairwise(ends)
+    ]
+    weights = [shares[:, start + 1 : end].sum(1) for start, end in pairwise(ends)]
     movable = [index for index, it in enumerate(weights) if it.any()]
     moved = dict(zip(movable, sorted(movable, key=lambda it: weights[it].argmax()), strict=True))
     return [tag for index in range(len(groups)) for tag in groups[moved.get(index, index)]]

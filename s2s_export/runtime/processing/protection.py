@@ -41,7 +41,8 @@ class Protector:
         """Returns at least one segment. Without a `language`, the line is not split."""
         marks = Marks()
         if _ONLY_WORDS.fullmatch(line) and not glossary:
-            return self._masker.segments(self._clean(line), marks, language is not None)
+            text = self._masker.words.with_foreign_words_marked(line, marks)
+            return self._masker.segments(self._clean(text), marks, language is not None)
         line = _LINE_BREAKS.sub(" ", line).strip()
         if not any(map(str.isalpha, line)) and self._masker.copies_as_it_is(line) and not glossary:
             return self._masker.segments(

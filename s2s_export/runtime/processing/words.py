@@ -15,17 +15,21 @@ from s2s_export.text.tokenizers import Tokenizer
 from s2s_export.text.word_list import ASKS, FIRST, NAME, WordList, word_pattern
 
 _FIRST = FIRST.encode()
+_PIECES_OF_A_RARE_WORD = 2
 _UNIT = re.compile("[a-z]{1,2}")  # such as km
 
 
 class WordReader:
     def __init__(self, config: TextProcessing, known: WordList, tokenizer: Tokenizer) -> None:
         self._config, self._known, self._as_word = config, known, tokenizer.as_word
+        self._encode = tokenizer.encode
+        self._added_tokens = tokenizer.config.start_token + tokenizer.config.end_token
         self._has_words, self._characters = bool(known.table.size), tokenizer.characters
         self._letters = {
             it for it in tokenizer.characters if it.isalpha() and script_of(it) in config.scripts
         }
         self._caseless = {it for it in self._letters if it.lower() == it.upper()} | {*" ,，、"}
+        self._word_bytes = bytes({*"".join([*self._letters, " ,-'"]).encode()})
         self._stops = tuple(it for it in ".!?。！？" if it in config.marks) if config.stops else ("",)
         self._longest = config.longest or MAX_SENTENCE_CHARACTERS
 
@@ -37,9 +41,12 @@ class WordReader:
         has_stop = line.endswith(self._stops) and line[-2:-1] not in ".!?"
         if len(line) > self._longest or not (has_stop or line[-1:].isalpha()):
             return None
-        words = (_FIRST + line.encode(errors="replace")).rstrip(b".!?").replace(b", ", b" ").split(b" ")
+        bare = line.encode(errors="replace").rstrip(b".!?")
+        words = (_FIRST + bare).replace(b", ", b" ").split(b" ")
         values = list(map(self._known.entries.get, map(crc32, words)))
-        if not (new := values.count(None)) and has_stop:
+        # Anything but letters rules the shortcut out, since a URL may have the checksum of a known word.
+        new = len(words) if bare.translate(None, self._word_bytes) else values.count(None)
+        if not new and has_stop:
             return line
         if 2 * new >= len(words) or not self._has_words:
             return line if has_stop and self._caseless.issuperset(line[:-1]) and line[:1].isalpha() else None
@@ -66,6 +73,8 @@ class WordReader:
             ):
                 return None
             if kind == "names":
+                if typed[at + 1 :] and self._is_rare_and_capitalized(typed[at + 1].rstrip(",.!?")):
+                    return None
                 usual = self._as_word(PLACEHOLDERS[len(spans)])
                 spans.append(Span(kind, word, word))
             unknown += [word] if kind == "unknown" else []
@@ -159,7 +168,8 @@ class WordReader:
                 return kinds[index] in ("names", "readable") and (
                     kinds[index] == "names" or words[index].istitle()
                 )
-            return bool(self._known.flags(words[index]) & NAME)
+            follows_a_name = kinds.get(index - 1) == "names" and self._is_rare_and_capitalized(words[index])
+            return follows_a_name or bool(self._known.flags(words[index]) & NAME)
 
         for index in sorted({it + step for it in kinds for step in (-1, 0)} & {*range(len(found) - 1)}):
             pair = index, index + 1
@@ -167,6 +177,10 @@ class WordReader:
             touch = text[found[index].end() : found[index + 1].start()] == " "
             if is_sure and touch and all(map(may_be_name, pair)):
                 kinds |= dict.fromkeys(pair, "names")
+
+    def _is_rare_and_capitalized(self, word: str) -> bool:
+        """The model reads a rare word in several pieces. After a name, such a word is probably a surname."""
+        return word.istitle() and len(self._encode([word])[0]) - self._added_tokens >= _PIECES_OF_A_RARE_WORD
 
     def _is_foreign(self, word: str) -> bool:
         return not self._letters.issuperset(word) and any(

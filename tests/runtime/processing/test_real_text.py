@@ -259,6 +259,16 @@ def test_an_unusual_span_stays_whole(fast, span):
     assert fast.translate(f"Ein Mann sieht {span} im Park.").text.count(span) == 1
 
 
+def test_a_span_with_the_checksum_of_a_known_word_is_still_copied(everyday):
+    url = "https://jxe.org/vrogchd?id=376&x=fwubmg"
+    assert everyday.bundle.words.source.has(url)
+    assert url in everyday.translate(f"Ich habe {url} gelesen.").text
+
+
+def test_a_rare_word_after_a_name_is_its_surname(everyday):
+    assert "Thandiwe Steinmetz" in everyday.translate("Ich kenne Thandiwe Steinmetz nicht.").text
+
+
 def test_markup_between_words_does_not_join_them(fast):
     text = fast.translate("<!DOCTYPE html><span>Hund</span><span>Katze</span>").text
     assert re.fullmatch(r"<!DOCTYPE html><span>Dog</span> ?<span>cat</span>", text)
