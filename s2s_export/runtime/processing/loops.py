@@ -3,18 +3,23 @@
 import re
 from collections.abc import Sequence
 from itertools import pairwise
+from operator import eq
 
 from s2s_export.runtime.translation import Translation
+from s2s_export.text.languages import UNSPACED
 
-_RUN = re.compile(r"(\w.{0,40}?)(?:\W{0,2}\1){2,}", re.IGNORECASE)
-_SHORT_SOURCE = 8
+_UNIT = re.compile(rf"[{UNSPACED}]|\w+")
+_SHORT_SOURCE = _LONGEST_PHRASE = 8
 
 
 def is_loop(source: str, output: Translation) -> bool:
     """A loop runs to the length cap, or says something three times in a row where the source does not."""
-    if 4 * len(set(output.tokens)) > 3 * len(output.tokens):  # as in most lines, and quick to tell
+    tokens = output.tokens
+    if 4 * len(set(tokens)) > 3 * len(tokens):  # as in most lines, and quick to tell
         return False
-    return output.truncated or _longest_run(output.text) > _longest_run(source)
+    # Saying something three times repeats three pairs of tokens, unless it is a single token.
+    may_loop = len(tokens) - len(set(pairwise(tokens))) > 3 or any(map(eq, tokens, tokens[1:], strict=False))
+    return output.truncated or (may_loop and _longest_run(output.text) > _longest_run(source))
 
 
 def repeats_a_pair(tokens: Sequence[str]) -> bool:
@@ -28,4 +33,9 @@ def ngram_size(source: Sequence[int]) -> int:
 
 
 def _longest_run(text: str) -> int:
-    return max((run[0].lower().count(run[1].lower()) for run in _RUN.finditer(text)), default=0)
+    """Counts how often a phrase occurs in a row, if that is at least three times."""
+    words, longest = _UNIT.findall(text.lower()), 0
+    for size in range(1, min(_LONGEST_PHRASE, len(words) // 3) + 1):
+        repeats = bytes(map(eq, words, words[size:], strict=False))
+        longest = max(longest, max(map(len, repeats.split(b"\0"))) // size + 1)
+    return longest if longest >= 3 else 0

@@ -77,7 +77,7 @@ def place_tags(tags: Sequence[Tag], shares: np.ndarray) -> list[tuple[int, Tag]]
     order = _reordered(inside, shares, 0, len(tags)) if can_move else range(len(tags))
     runs = [0, *(index + 1 for index in order)]
     has_text = shares.any(0)
-    wanted = [bool(inside[run] and has_text[run]) for run in runs]
+    wanted = [bool(inside[run] and has_text[run] and same[run].sum() == 1) for run in runs]
     gains[:, ~(has_text @ same)] = -1  # an element without text stays without
     cuts = _best_cuts(gains[:, runs], wanted)
     return [(cut, tags[index]) for cut, index in zip(cuts, order, strict=True)]

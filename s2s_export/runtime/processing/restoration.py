@@ -31,6 +31,11 @@ def restore_sentence(
     is_simple = not (best.alternatives or best.attention or lacks_its_capital(model, segment, best.text))
     if is_simple and segment is None and not PLACEHOLDER.search(best.text):
         return best
+    if is_simple and segment and segment.added_stop and best.tokens[-1:] == (".",) and not best.truncated:
+        log_probs = (*best.log_probs[:-2], sum(best.log_probs[-2:]))
+        bare = replace(best, text=best.text[:-1].rstrip(), tokens=best.tokens[:-1], log_probs=log_probs)
+        if filled := _simply_filled(msgspec.structs.replace(segment, added_stop=""), bare):
+            return filled
     if is_simple and segment and (filled := _simply_filled(segment, best)):
         return filled
     segment = segment or Segment("")

@@ -71,6 +71,7 @@ class Tokenizer(ABC):
     def __init__(self, config: TokenizerConfig, content: bytes) -> None:
         self.config = config
         self.content = content
+        self._keeps_usual_text = config.unicode_form in ("none", "NFC")
 
     @classmethod
     @abstractmethod
@@ -129,6 +130,8 @@ class Tokenizer(ABC):
         if not (printable := line.isprintable()):
             line = "".join(character for character in line if not self._is_noise(character))
         is_usual = unicodedata.is_normalized("NFC", line) if printable else line.isascii()
+        if printable and is_usual and self._keeps_usual_text and "  " not in line:
+            return line.strip()  # as for most lines, and quicker than normalizing them again
         if self.config.unicode_form == "none" and not is_usual:
             # As written, unless that costs characters which its usual spelling would not.
             usual = " ".join(unicodedata.normalize("NFC", line).split())
