@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 from s2s_export.runtime.backends.protocol import Backend, Model
 from s2s_export.runtime.memory import Footprint
@@ -23,7 +24,6 @@ from s2s_export.runtime.processing.preprocessing import (
     preprocess_sources,
     preprocess_targets,
 )
-from s2s_export.runtime.processing.protection import Protector
 from s2s_export.runtime.processing.restoration import lacks_a_span, restore_scored, restore_sentence
 from s2s_export.runtime.scheduler import Scheduler
 from s2s_export.runtime.search.beam_search import search, search_greedily
@@ -31,6 +31,9 @@ from s2s_export.runtime.search.constraints import Request, constrain
 from s2s_export.runtime.search.hypotheses import Hypothesis
 from s2s_export.runtime.search.scoring import score_targets
 from s2s_export.runtime.translation import Translation
+
+if TYPE_CHECKING:
+    from s2s_export.runtime.processing.protection import Protector
 
 _AS_TYPED = DecodeOptions(split_sentences=False, process_text=False)
 
@@ -109,6 +112,8 @@ class Pipeline:
 
     @cached_property
     def _protector(self) -> Protector | None:
+        from s2s_export.runtime.processing.protection import Protector  # to keep our import quick
+
         return Protector.of(self.model)
 
     def _preprocess(
@@ -125,7 +130,7 @@ class Pipeline:
         inner = self._for_sentences(options)
         tagged = {index for index, segment in segments.items() if segment.tags}
         found = self._search(batch, [it for it in range(len(batch.ids)) if it not in tagged], inner)
-        if batch.is_processed:
+        if segments:
             lost = [
                 it
                 for it in segments

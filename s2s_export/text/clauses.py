@@ -1,11 +1,11 @@
 """Cuts a sentence that is too long for the model at its likeliest clause boundaries."""
 
 import math
-import re
 from typing import NamedTuple
 
 import numpy as np
 
+from s2s_export.text.patterns import lazy_pattern
 from s2s_export.text.word_list import WordList, word_pattern
 
 CONJUNCTIONS = frozenset(
@@ -18,7 +18,7 @@ _CLEAR_SCORE = -0.5
 """Once a sentence is being cut, it is cut at every boundary that scores this much."""
 _NEW_WORD_SHARES = 0.05, 0.25
 _MIN_SHARE = 0.004
-_GAP = re.compile(r"[^\s,，、،;；:：]*(?:\s+[-–—](?=\s))?[\s,，、،;；:：]+")
+_GAP = lazy_pattern(r"[^\s,，、،;；:：]*(?:\s+[-–—](?=\s))?[\s,，、،;；:：]+")
 
 
 class Boundary(NamedTuple):

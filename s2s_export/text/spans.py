@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Literal, get_args
 
 from s2s_export.text.languages import UNSPACED
+from s2s_export.text.patterns import lazy_pattern
 
 SpanKind = Literal["numbers", "names", "addresses", "variables", "tags", "emoji", "letterless"]
 SPAN_KINDS: tuple[SpanKind, ...] = get_args(SpanKind)
@@ -13,7 +14,7 @@ SPAN_KINDS: tuple[SpanKind, ...] = get_args(SpanKind)
 PLACEHOLDERS = "".join(map(chr, range(0x1F031, 0x1F03B)))
 """The model reads and writes these in place of a sentence's spans. They are domino tiles, which have no case,
 which no Unicode form changes, and which no language uses."""
-PLACEHOLDER = re.compile(f"[{PLACEHOLDERS}]")
+PLACEHOLDER = lazy_pattern(f"[{PLACEHOLDERS}]")
 
 # Every repetition is bounded or starts at a word's edge, so that no line takes quadratic time.
 _LETTER = rf"[^\W{UNSPACED}]"
@@ -55,7 +56,7 @@ _PATTERNS: dict[SpanKind, list[str]] = {
 }
 
 _DIGITS = r"\d+(?:[.,:/'’–-]\d+)*"
-NUMBER = re.compile(
+NUMBER = lazy_pattern(
     # A code such as B12 is copied whole. In 1980er or 10km, the model reads the letters.
     rf"(?:(?<!\S)[-+−])?{_DIGITS}(?=[^\W\dA-Z]{{2,}}\b)"
     rf"|(?:(?<!\S)[-+−.](?=\d)|(?<![^\W{UNSPACED}])(?:[A-Z]{{1,6}}-|[A-Za-z]{{1,40}}+))?"

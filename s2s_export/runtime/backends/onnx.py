@@ -95,10 +95,13 @@ class TableBackend:
         self._shortlists = {it: Shortlist.load(bundle.read(it.shortlist)) for it in graphs if it.shortlist}
         self._threads, self._lock = threads, Lock()
         self._sessions: dict[Graph, Session] = {}
+        self._picked: dict[tuple[int, int], OnnxBackend] = {}
         self.pick(lines=1, beam_size=0)  # so that a graph that cannot load fails now
 
     def encode(self, source: Ids, lengths: Ids, options: DecodeOptions) -> Decoding:
-        return self.pick(len(source), options.beam_size).encode(source, lengths, options)
+        if (key := (len(source), options.beam_size)) not in self._picked:  # picking shows in one line's time
+            self._picked[key] = self.pick(*key)
+        return self._picked[key].encode(source, lengths, options)
 
     def pick(self, lines: int, beam_size: int) -> OnnxBackend:
         encoder, step, search = (contract.pick(self._graphs, it, lines, beam_size) for it in contract.ROLES)

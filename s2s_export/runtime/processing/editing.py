@@ -13,14 +13,15 @@ from s2s_export.runtime.processing.markup import place_tags
 from s2s_export.runtime.processing.segment import Segment, Span, Tag
 from s2s_export.runtime.translation import Translation
 from s2s_export.text.languages import UNSPACED, capitalize, uppercase
+from s2s_export.text.patterns import lazy_pattern
 from s2s_export.text.spans import PLACEHOLDER, PLACEHOLDERS
 from s2s_export.text.terms import unit_pattern, visible_length, visible_spans
 
-_FINAL_STOP = re.compile(r"[.!?。！？।](?=[\"'”’»)]*$)")
+_FINAL_STOP = lazy_pattern(r"[.!?。！？।](?=[\"'”’»)]*$)")
 _OUT_OF_ORDER_COST = 0.5  # where attention is unsure, spans keep their order
-SOLID = re.compile(rf"[^\W{UNSPACED}]|[{PLACEHOLDERS}]")
+SOLID = lazy_pattern(rf"[^\W{UNSPACED}]|[{PLACEHOLDERS}]")
 """Two of these characters in a row would be read as one word or number."""
-_INSIDE_WORD = re.compile(r"(?<=\w)[-'’]\w|(?<=\w[-'’])\w")
+_INSIDE_WORD = lazy_pattern(r"(?<=\w)[-'’]\w|(?<=\w[-'’])\w")
 _MARK_CERTAINTY = 2.0  # twice what attention can give, so that no element takes a mark to avoid being empty
 _TAG = "\ufdd1"  # a noncharacter, which holds a tag's place in the text
 

@@ -1,14 +1,14 @@
 """Finds outputs in which the model repeats itself, which are then searched again with repeats forbidden."""
 
-import re
 from collections.abc import Sequence
 from itertools import pairwise
 from operator import eq
 
 from s2s_export.runtime.translation import Translation
 from s2s_export.text.languages import UNSPACED
+from s2s_export.text.patterns import lazy_pattern
 
-_UNIT = re.compile(rf"[{UNSPACED}]|\w+")
+_UNIT = lazy_pattern(rf"[{UNSPACED}]|\w+")
 _SHORT_SOURCE = _LONGEST_PHRASE = 8
 
 

@@ -9,20 +9,21 @@ import numpy as np
 
 from s2s_export.runtime.processing.segment import TAG_MARK, TAG_MARKS, Marks, Tag
 from s2s_export.text.languages import UNSPACED
+from s2s_export.text.patterns import lazy_pattern
 
-BLOCK_TAG = re.compile(
+BLOCK_TAG = lazy_pattern(
     r"<[!?]|</?(?:html|head|body|p|div|br|hr|li|[uod]l|d[td]|h[1-6]|t[dhr]|table|"
     r"title|option|button|label|blockquote|section)\b(?![:.-])",
     re.IGNORECASE,
 )
 """A sentence never continues past one of these."""
-_NAME = re.compile(r"</?([\w:.-]+)")
-_EMPTY_TAG = re.compile(r"\x1b|<[!?]|<(?:br|hr|img|input|wbr|meta|link)\b(?![:.-])|.*/>$", re.IGNORECASE)
+_NAME = lazy_pattern(r"</?([\w:.-]+)")
+_EMPTY_TAG = lazy_pattern(r"\x1b|<[!?]|<(?:br|hr|img|input|wbr|meta|link)\b(?![:.-])|.*/>$", re.IGNORECASE)
 _LETTERS = rf"[^\W\d{UNSPACED}]"
-_NUMBER_WITH_TAGS = re.compile(
+_NUMBER_WITH_TAGS = lazy_pattern(
     rf"[{TAG_MARKS}]?(?<!\d)\d++(?:[.,]\d++)?(?:[{TAG_MARKS}]{{1,2}}[.,]?\d++)+[{TAG_MARKS}]?"
 )
-_WORD_WITH_TAGS = re.compile(rf"(?<!{_LETTERS}){_LETTERS}++(?:[{TAG_MARKS}]++{_LETTERS}++)+")
+_WORD_WITH_TAGS = lazy_pattern(rf"(?<!{_LETTERS}){_LETTERS}++(?:[{TAG_MARKS}]++{_LETTERS}++)+")
 _OWN_RUN_WEIGHT = 0.3  # decides between runs of text that are inside the same elements
 _EMPTIED_COST, _MAX_DEPTH = 3.0, 20
 

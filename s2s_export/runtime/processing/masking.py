@@ -20,25 +20,26 @@ from s2s_export.runtime.processing.words import WordReader
 from s2s_export.text.casing import as_first_word
 from s2s_export.text.clauses import cut_into_clauses
 from s2s_export.text.languages import NUMBER_SIGNS, UNSPACED, combining_signs
+from s2s_export.text.patterns import lazy_pattern
 from s2s_export.text.spans import NUMBER, PLACEHOLDERS
 from s2s_export.text.tokenizers import Tokenizer
 from s2s_export.text.word_list import WordList, word_pattern
 
 _LOOK_ALIKES = ['"“”„«»', "'’‘‚‹›`´", "-–—‑−", ",，、", ".。", "?？", "!！", ":：", ";；", "(（", ")）"]
-_BULLET = re.compile(rf"(?:[-–—*•·#>]{{1,6}}|[0-9]{{1,2}}\)|\[[ x]\])[ {TAG_MARKS}]")
+_BULLET = lazy_pattern(rf"(?:[-–—*•·#>]{{1,6}}|[0-9]{{1,2}}\)|\[[ x]\])[ {TAG_MARKS}]")
 _PAUSES, _STOPS = ",;:，、；：–—-", ".!?…。！？"
-_NEIGHBOURS = re.compile(rf"([{SPAN_MARKS}])(?=(,? |[-/.:,]?)([{SPAN_MARKS}]))")
+_NEIGHBOURS = lazy_pattern(rf"([{SPAN_MARKS}])(?=(,? |[-/.:,]?)([{SPAN_MARKS}]))")
 _SPACED_NEIGHBOURS = {
     *((kind, kind) for kind in ("names", "foreign", "numbers", "emoji", "symbols")),
     ("numbers", "symbols"),
     ("symbols", "numbers"),
 }
 _USUAL_SPANS = 5  # with more, a model begins to mix them up
-_SEVERAL_STOPS = re.compile(r"(?<=[^ .!?]) ?[.!?]{2,}$")
-_ENCLOSED = re.compile(r'\([^()]+\)|\[[^\[\]]+\]|"[^"]+"')
-_TWO_WORDS = re.compile(rf"(?:[^\W{UNSPACED}]|[{PLACEHOLDERS}]){{2}}")
-_ABBREVIATION = re.compile(rf"[{SPAN_MARKS}]\.(?= ?[\w{SPAN_MARKS}])")
-_TAG_RUN = re.compile(rf"( ?)([{TAG_MARKS}](?: ?[{TAG_MARKS}])*)( ?)")
+_SEVERAL_STOPS = lazy_pattern(r"(?<=[^ .!?]) ?[.!?]{2,}$")
+_ENCLOSED = lazy_pattern(r'\([^()]+\)|\[[^\[\]]+\]|"[^"]+"')
+_TWO_WORDS = lazy_pattern(rf"(?:[^\W{UNSPACED}]|[{PLACEHOLDERS}]){{2}}")
+_ABBREVIATION = lazy_pattern(rf"[{SPAN_MARKS}]\.(?= ?[\w{SPAN_MARKS}])")
+_TAG_RUN = lazy_pattern(rf"( ?)([{TAG_MARKS}](?: ?[{TAG_MARKS}])*)( ?)")
 
 
 class Masker:
@@ -47,7 +48,7 @@ class Masker:
         self.words = WordReader(config, known, tokenizer)
         self._as_word, self._stop = tokenizer.as_word, config.stops[0] if config.stops else ""
         unread = NUMBER_SIGNS + ("" if "_" in config.marks else "_")
-        self._symbol = re.compile(rf"[^\w\s{re.escape(config.marks)}{SPAN_MARKS}{TAG_MARKS}]+|[{unread}]+")
+        self._symbol = lazy_pattern(rf"[^\w\s{re.escape(config.marks)}{SPAN_MARKS}{TAG_MARKS}]+|[{unread}]+")
         self._look_alikes = {
             ord(typed): usual
             for group in _LOOK_ALIKES

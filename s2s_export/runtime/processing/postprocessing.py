@@ -1,7 +1,6 @@
 """Turns hypotheses into Translations, and joins the sentences of a line."""
 
 import math
-import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -17,12 +16,13 @@ from s2s_export.runtime.processing.preprocessing import Sentences
 from s2s_export.runtime.search.hypotheses import Hypothesis
 from s2s_export.runtime.translation import Translation
 from s2s_export.text.languages import UNSPACED
+from s2s_export.text.patterns import lazy_pattern
 from s2s_export.text.terms import visible_length
 from s2s_export.text.tokenizers import UNKNOWN, Tokenizer
 
 _BLANK = Translation("")
 _WIDE_STOPS = tuple("。！？」』，；：")  # take no space after them
-_LAST_WORD_BACKWARDS = re.compile(rf"\s*[^\s{UNSPACED}]*[{UNSPACED}]?\s*")
+_LAST_WORD_BACKWARDS = lazy_pattern(rf"\s*[^\s{UNSPACED}]*[{UNSPACED}]?\s*")
 
 
 def scored_pair(

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from s2s_export.errors import InputError, OptionError
 from s2s_export.runtime.backends.protocol import Model
 from s2s_export.runtime.memory import LINE_LIMIT, Footprint
 from s2s_export.runtime.options import MAX_OUTPUT_TOKENS, MAX_SOURCE_TOKENS, DecodeOptions
-from s2s_export.runtime.processing.protection import Protector
 from s2s_export.runtime.processing.segment import Segment
 from s2s_export.runtime.processing.targets import mask_target
 from s2s_export.text.lines import MAX_LINE_CHARACTERS
@@ -15,6 +15,9 @@ from s2s_export.text.sentences import MAX_SENTENCE_CHARACTERS, split_sentences
 from s2s_export.text.spans import span_pattern
 from s2s_export.text.terms import glossary_of, terms_of
 from s2s_export.text.tokenizers import UNKNOWN, Tokenizer
+
+if TYPE_CHECKING:
+    from s2s_export.runtime.processing.protection import Protector
 
 type Split = Callable[[str], list[str]]
 type Divide = Callable[[str], Sequence[str | Segment]]

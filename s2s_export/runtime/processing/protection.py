@@ -16,14 +16,15 @@ from s2s_export.runtime.processing.markup import (
 from s2s_export.runtime.processing.masking import Masker
 from s2s_export.runtime.processing.segment import ANY_MARK, SPAN_MARK, TAG_MARK, Marks, Segment, Span
 from s2s_export.text.languages import NUMBER_SIGNS
+from s2s_export.text.patterns import lazy_pattern
 from s2s_export.text.sentences import split_sentences
 from s2s_export.text.spans import NUMBER, span_pattern
 from s2s_export.text.terms import Glossary, Terms
 from s2s_export.text.tokenizers import Tokenizer
 from s2s_export.text.word_list import WordLists, word_pattern
 
-_LINE_BREAKS = re.compile("[\t\n\v\f\r\x1c-\x1f\x85\u2028\u2029]+")
-_ONLY_WORDS = re.compile(rf"(?:[^\W\d_{NUMBER_SIGNS}]++(?:, |[ -]))*+[^\W\d_{NUMBER_SIGNS}]++[.!?]?")
+_LINE_BREAKS = lazy_pattern("[\t\n\v\f\r\x1c-\x1f\x85\u2028\u2029]+")
+_ONLY_WORDS = lazy_pattern(rf"(?:[^\W\d_{NUMBER_SIGNS}]++(?:, |[ -]))*+[^\W\d_{NUMBER_SIGNS}]++[.!?]?")
 _STAND_IN = "Xxxx"  # the sentence splitter takes this for a name
 
 

@@ -1,7 +1,6 @@
 """Undoes what protection did to a segment: each span comes back exactly once, wherever the model lost it."""
 
 import math
-import re
 from dataclasses import replace
 
 import msgspec
@@ -12,10 +11,11 @@ from s2s_export.runtime.processing.editing import SOLID, EditedOutput, lacks_its
 from s2s_export.runtime.processing.postprocessing import n_best_list, with_alternatives
 from s2s_export.runtime.processing.segment import Segment
 from s2s_export.runtime.translation import Translation
+from s2s_export.text.patterns import lazy_pattern
 from s2s_export.text.spans import PLACEHOLDER, PLACEHOLDERS
 
 _WIDE_MARKS = str.maketrans(",;:!?", "，；：！？")
-_TOUCHING = re.compile(rf"(?<={SOLID.pattern})[{PLACEHOLDERS}]|[{PLACEHOLDERS}](?={SOLID.pattern})")
+_TOUCHING = lazy_pattern(rf"(?<={SOLID.pattern})[{PLACEHOLDERS}]|[{PLACEHOLDERS}](?={SOLID.pattern})")
 
 
 def lacks_a_span(segment: Segment, found: list[Translation]) -> bool:

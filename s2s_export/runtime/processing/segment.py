@@ -1,16 +1,17 @@
 """A segment is what the model translates in one search, with all that must be put back afterwards."""
 
-import re
 from typing import NamedTuple
 
 from msgspec import Struct
+
+from s2s_export.text.patterns import lazy_pattern
 
 # While a line is being prepared, each span and each tag is one private-use character, called its mark.
 _FIRST_SPAN, _FIRST_TAG = 0xF0000, 0x100000
 SPAN_MARKS, TAG_MARKS = "\U000f0000-\U000fffff", "\U00100000-\U0010ffff"
 """These are ranges for a regular expression's character class."""
-SPAN_MARK, TAG_MARK = re.compile(f"[{SPAN_MARKS}]"), re.compile(f"[{TAG_MARKS}]")
-ANY_MARK = re.compile(f"[{SPAN_MARKS}{TAG_MARKS}]")
+SPAN_MARK, TAG_MARK = lazy_pattern(f"[{SPAN_MARKS}]"), lazy_pattern(f"[{TAG_MARKS}]")
+ANY_MARK = lazy_pattern(f"[{SPAN_MARKS}{TAG_MARKS}]")
 
 
 class Span(NamedTuple):

@@ -1,13 +1,12 @@
 """Prepares a given target, for scoring, training or a prefix, in the way that its source was prepared."""
 
-import re
-
 from s2s_export.runtime.backends.protocol import Model
 from s2s_export.runtime.processing.segment import Segment
 from s2s_export.text.casing import truecased
+from s2s_export.text.patterns import lazy_pattern
 from s2s_export.text.spans import PLACEHOLDER, PLACEHOLDERS
 
-_HAS_STOP = re.compile(r"[.!?…。！？।]\W{0,3}$")
+_HAS_STOP = lazy_pattern(r"[.!?…。！？।]\W{0,3}$")
 
 
 def mask_target(model: Model, segment: Segment, target: str, is_whole: bool = True) -> str:
