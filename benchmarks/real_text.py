@@ -16,6 +16,7 @@ from timing import row, table
 
 from s2s_export import Translator
 from s2s_export.evaluation.metrics import Scorer
+from s2s_export.text.languages import UNSPACED
 from s2s_export.text.pairs import PairFiles
 from s2s_export.text.tokenizers import TokenizerConfig
 
@@ -114,6 +115,8 @@ class Cases:
     def places(self) -> None:
         """A span replaces a word whose translation is known, and should take its place."""
         links, makers = self._links(), list(span_makers(self.rng).values())[:-1]
+        if not links:  # as for a target without spaces
+            return
         right = tagged = nested = 0
         spans = [self.rng.choice(makers)() for _ in links]
         masked = self.translate(
@@ -207,6 +210,8 @@ class Cases:
 
 def _as_clauses(sentences: list[str], joint: str) -> str:
     """A sentence's first word keeps its capital only if it is a name or "I"."""
+    if re.search(f"[{UNSPACED}]", sentences[0]):
+        joint = joint.replace(",", "，").replace(" ", "")
     later = [it if re.match(r"(Tom|Mar[iy]|I\b)", it) else it[0].lower() + it[1:] for it in sentences[1:]]
     return joint.join([*(STOP.sub("", it) for it in [sentences[0], *later[:-1]]), later[-1]])
 

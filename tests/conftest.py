@@ -1,8 +1,13 @@
+import os
+
 import pytest
 
 from s2s_export import Translator
 from s2s_export.cli.main import run
 from samples import MULTI30K
+
+# The tests run in two processes, and torch's threads would fight over the cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture

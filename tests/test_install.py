@@ -69,7 +69,7 @@ def test_the_slim_install_is_clean_and_keeps_the_promises(run):
     assert_it_translates_without_torch(run)
     assert "onnxruntime-gpu" not in run("pip", "list")
     assert '"./slim[eval]"' in run("s2s", "plot", "Ein Hund rennt.", status=1)
-    run("pip", "install", "pytest", "hypothesis")
+    run("pip", "install", "pytest", "pytest-xdist", "hypothesis")
     assert " passed" in run(
         "pytest", ROOT / "tests" / "runtime" / "test_translator.py", "-p", "no:cacheprovider"
     )

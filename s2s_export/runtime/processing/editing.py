@@ -23,6 +23,7 @@ SOLID = lazy_pattern(rf"[^\W{UNSPACED}]|[{PLACEHOLDERS}]")
 """Two of these characters in a row would be read as one word or number."""
 _INSIDE_WORD = lazy_pattern(r"(?<=\w)[-'’]\w|(?<=\w[-'’])\w")
 _MARK_CERTAINTY = 2.0  # twice what attention can give, so that no element takes a mark to avoid being empty
+_UNSPACED = lazy_pattern(f"[{UNSPACED}]")
 _TAG = "\ufdd1"  # a noncharacter, which holds a tag's place in the text
 
 
@@ -114,7 +115,7 @@ class EditedOutput:
         last = len(words) - bool(_FINAL_STOP.search(self.text))
         place = int(gains[: last + 1].argmax())
         position = words[place - 1][1] if place else 0
-        space = self.model.target.config.space if self.text else ""
+        space = self._space_at(position)
         self._insert(position, space + placeholder if place else placeholder + space, [placeholder])
 
     def insert_tags(self, segment: Segment) -> list[Tag]:
@@ -136,7 +137,7 @@ class EditedOutput:
             closing = next((i for i, tag in enumerate(tags) if not _clings_left(tag)), len(tags))
             opening = _TAG * (len(tags) - closing) + (" " if has_gap and _stands_alone(tags[-1]) else "")
             if opening and place and not has_gap and tags[closing].space_before:
-                opening = self.model.target.config.space + opening
+                opening = self._space_at(end) + opening
             self._insert(end, opening, [_TAG] * (len(tags) - closing))
             self._insert(start, _TAG * closing, [_TAG] * closing)
         return [tag for _, tag in placed]
@@ -219,6 +220,10 @@ class EditedOutput:
                 )
                 row[:] = [left <= at < right for left, right in source_spans]
         return words, shares
+
+    def _space_at(self, position: int) -> str:
+        is_spaced = self.text and not _UNSPACED.search(self.text, max(0, position - 1), position + 1)
+        return self.model.target.config.space if is_spaced else ""
 
     def _is_followed_by_gap(self, index: int) -> bool:
         return index == len(self.tokens) or not self.tokens[index][:1].isalnum()

@@ -90,14 +90,17 @@ class Protector:
             owner[start:end] = [index] * (end - start)
         kept: dict[object, tuple[int, int, str, str | None]] = dict(enumerate(spans))
         inside_numbers = {at for it in NUMBER.finditer(line) for at in range(it.start() + 1, it.end())}
+        new_words = (it for it in word_pattern().finditer(line) if not self._masker.words.knows(it[0]))
+        in_new_words = {at for it in new_words for at in range(*it.span()) if owner[at] is None}
         for term, start, end in terms.find(line):
             touched = {index for index in owner[start:end] if index is not None}
             if not inside_numbers.isdisjoint([start, end]) or any(
                 spans[it][0] < start or spans[it][1] > end or spans[it][2] == "tags" for it in touched
             ):
                 continue  # such as a word inside a URL
-            words = word_pattern().findall(text := line[start:end])
-            if touched or not _ONLY_WORDS.fullmatch(text) or not all(map(self._masker.words.knows, words)):
+            # A new word that touches the term could take it into a name.
+            is_near_new = not in_new_words.isdisjoint(range(start - 2, end + 2))
+            if touched or is_near_new or not _ONLY_WORDS.fullmatch(line, start, end):
                 for index in touched:
                     del kept[index]
                 kept[start, end] = start, end, "term", targets[term]

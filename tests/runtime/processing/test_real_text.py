@@ -280,6 +280,7 @@ def test_markup_between_words_does_not_join_them(fast):
         ("Ein Mann auf der Strasse.", "Strasse", "avenue", 1),
         ("Ein Mann hat 7,5 Bälle.", "7", "seven", 0),
         ("Ein Hund", "Hund", "Yahoo!", 1),
+        ("Ein paar Bier-Zapfhähne in einer Bar.", "Bier", "beer", 1),
     ],
 )
 def test_a_glossary_goes_by_the_line_as_typed(fast, line, term, target, count):
