@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -54,7 +55,11 @@ def test_an_output_that_names_an_input_is_refused(refused, lines, tmp_path):
 def test_a_signal_ends_a_long_job_and_leaves_the_old_output(lines, tmp_path, number):
     (output := tmp_path / "out").write_text("old")
     endless = ["--beam-size", "256", "--batch-size", "8", "--threads", "3"]
-    with subprocess.Popen([*S2S, "translate", "-i", lines, "-o", output, *endless], **PIPES) as job:
+    hears_ctrl_c = partial(
+        signal.signal, signal.SIGINT, signal.SIG_DFL
+    )  # a shell's background jobs ignore it
+    command = [*S2S, "translate", "-i", lines, "-o", output, *endless]
+    with subprocess.Popen(command, preexec_fn=hears_ctrl_c, **PIPES) as job:
         try:
             threads, deadline = Path(f"/proc/{job.pid}/task"), time.monotonic() + 60
             while len(list(threads.iterdir())) < 3 or not list(tmp_path.glob(".out.*")):
