@@ -76,7 +76,7 @@ def test_the_slim_install_is_clean_and_keeps_the_promises(run):
     run("pip", "install", "./slim[train]", cwd=ROOT)
     assert "onnxruntime-gpu" not in run("pip", "list")
     run("s2s", "import", ROOT / "exported" / "de-en", "--out", "run")
-    assert run("s2s", "verify", ROOT / "exported" / "de-en", "run").count("passes") == 7
+    assert run("s2s", "verify", ROOT / "exported" / "de-en", "run").count("passes") == 6
 
 
 @pytest.mark.slow

@@ -61,7 +61,8 @@ class Footprint:
     def _of_result(self, source: int, attended: int) -> int:
         row, inserted = attended * _RESULT_WEIGHT, min(source * self._longest_term, MAX_OUTPUT_TOKENS)
         written = self._cap(source) * (_RESULT_TOKEN + (row if self.options.needs_attention else 0))
-        from_glossary = inserted * (_RESULT_TOKEN + (row if self.options.reports_attention else 0))
+        keeps_rows = self.options.reports_attention or self.spec.text  # spans are placed after the glossary
+        from_glossary = inserted * (_RESULT_TOKEN + (row if keeps_rows else 0))
         return self.options.n_best * (_RESULT + written + from_glossary)
 
     def _cap(self, source: int) -> int:

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from s2s_export import Translator
 from samples import captions
 
 pytest.importorskip("ray.data")
@@ -52,7 +53,8 @@ assert run(["cluster", "b.txt", "-o", "failed", *common]) == 1
 """
 
 
-def test_two_actors_give_the_local_result_though_one_is_killed(fast, tmp_path):
+def test_two_actors_give_the_local_result_though_one_is_killed(tmp_path):
+    fast = Translator(device="cpu")
     files = {"a.txt": [*captions(400), "", "Ein\u2028Hund."], "b.txt": ["Eine Frau.", "Hund " * 2000]}
     for name, lines in files.items():
         (tmp_path / name).write_text("\n".join(lines), "utf-8")

@@ -13,7 +13,7 @@ from s2s_export.runtime.memory import SEARCH_BUDGET
 from s2s_export.runtime.scheduler import Scheduler
 from samples import SEEDED, captions
 
-LONGEST = "ein Hund und " * 341
+LONGEST = "ein Hund und " * 340 + "ein Hund."
 
 
 @pytest.mark.parametrize("options", [{}, {"n_best": 256, "attention": True}], ids=str)
@@ -68,10 +68,14 @@ def test_fewer_lines_are_read_ahead_when_their_results_are_large(fast):
     [
         ([LONGEST] * 2, "--beam-size 256 --max-length 160"),
         ([LONGEST] * 2, "--beam-size 48 --max-length 500 --attention"),
-        ([LONGEST], "--beam-size 64 --n-best 64 --max-length 15 --glossary terms.tsv"),
+        ([LONGEST[-400:]], "--beam-size 64 --n-best 64 --max-length 15 --glossary terms.tsv"),
+        (
+            [f"<b>12</b> {LONGEST[26:]}"],
+            "--beam-size 64 --n-best 64 --max-length 15 --glossary terms.tsv --keep-going",
+        ),
         (captions(40), "--beam-size 256 --n-best 256 --attention --batch-size 4096 --threads 16"),
     ],
-    ids=["beam", "attention", "glossary", "batch"],
+    ids=["beam", "attention", "glossary", "glossary and spans", "batch"],
 )
 def test_requests_at_the_limits_stay_under_a_gigabyte(lines, flags, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -83,6 +87,7 @@ def test_requests_at_the_limits_stay_under_a_gigabyte(lines, flags, tmp_path, mo
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     command = [sys.executable, "-m", "s2s_export", "translate", "--device", "cpu", "--format", "jsonl"]
-    for cutting in ("--split-sentences", "--no-split-sentences"):
+    # Each clause of a cut sentence may reach max_length, so then the line may be refused.
+    for cutting in ("--keep-going", "--no-split-sentences"):
         arguments = [*command, cutting, *flags.split(), *lines]
         assert int(subprocess.check_output([sys.executable, "-c", parent, *arguments])) * 1024 < 1e9

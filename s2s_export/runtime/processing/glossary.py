@@ -37,7 +37,7 @@ def apply_glossary(
             is_blank = it.source_tokens is None
             if not is_blank and (text := _with_terms(model, glossary, sentence, it, fixed)) != it.text:
                 edits[index, rank] = sentence, text
-    attends = options.reports_attention or bool(batch.segments)
+    attends = options.reports_attention or batch.has_spans
     changes = {"attention": attends, "alignments": False, "glossary": (), "prefix": "", "process_text": False}
     rescored = score(list(edits.values()), options.changed(changes)) if edits else ()
     for (index, rank), it in zip(edits, rescored, strict=True):

@@ -43,6 +43,11 @@ class Sentences:
     errors: dict[int, str] = field(default_factory=dict)
     """With `keep_going`, this says by line index why a line was refused."""
 
+    @property
+    def has_spans(self) -> bool:
+        """Says whether attention may be needed to place a span or a tag."""
+        return any(segment.spans or segment.tags for segment in self.segments.values())
+
     def refuse(self, line: int, cause: str) -> None:
         message = f"{self.noun} {self.first_line + line} {cause}"
         if not self.options.keep_going:
