@@ -5,7 +5,7 @@ the ends of clauses. Training builds it in `s2s_training/word_counts.py`.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import product
 from typing import NamedTuple
@@ -113,13 +113,14 @@ class WordList:
 
     def _is_compound(self, word: str) -> bool:
         """An inflected form of a known word counts too. A short part may be in a name by chance."""
-        waiting, seen = (
-            [(0, _MIN_STEM + 1)],
-            set[tuple[int, int]](),
-        )  # a part's start, and the last one's size
+        waiting = [(0, _MIN_STEM + 1)]  # where a part starts, and the size of the part before it
+        seen = set[tuple[int, int]]()
         while waiting:
             start, last = waiting.pop()
-            for end in self._ends_of_known_words(word, start, max(_MIN_PART, 2 * _MIN_STEM - last)):
+            shortest = max(_MIN_PART, 2 * _MIN_STEM - last)
+            for end in range(len(word), start + shortest - 1, -1):
+                if not self._knows(word[start:end]):
+                    continue
                 if word[end:] in self.endings and (end - start >= _MIN_STEM or end == len(word)):
                     return True
                 # An ending may also link two parts.
@@ -127,14 +128,6 @@ class WordList:
                 waiting += starts - seen
                 seen |= starts
         return len(word) >= _MIN_STEM and any(self._knows(word + it) for it in self.endings)
-
-    def _ends_of_known_words(self, word: str, start: int, shortest: int) -> Iterator[int]:
-        """Does `_knows` for each word that begins at `start`, the longest first, with few calls."""
-        lower, upper, entries = word[start:].encode(), word[start:].capitalize().encode(), self.entries
-        for size in range(len(lower), shortest - 1, -1):
-            is_known = crc32(lower[:size]) in entries or not entries.get(crc32(upper[:size]), NAME) & NAME
-            if is_known and (letters := len(lower[:size].decode(errors="ignore"))) >= shortest:
-                yield start + letters
 
     def _knows(self, lower: str) -> bool:
         """A name is no part of other words."""

@@ -10,7 +10,7 @@ import numpy as np
 from s2s_export.runtime.backends.protocol import Model
 from s2s_export.runtime.processing.alignment import attention_between
 from s2s_export.runtime.processing.markup import place_tags
-from s2s_export.runtime.processing.segment import Segment, Span, Tag
+from s2s_export.runtime.processing.segment import SOLID, Segment, Span, Tag
 from s2s_export.runtime.translation import Translation
 from s2s_export.text.languages import UNSPACED, capitalize, uppercase
 from s2s_export.text.patterns import lazy_pattern
@@ -19,8 +19,6 @@ from s2s_export.text.terms import unit_pattern, visible_length, visible_spans
 
 _FINAL_STOP = lazy_pattern(r"[.!?。！？।](?=[\"'”’»)]*$)")
 _OUT_OF_ORDER_COST = 0.5  # where attention is unsure, spans keep their order
-SOLID = lazy_pattern(rf"[^\W{UNSPACED}]|[{PLACEHOLDERS}]")
-"""Two of these characters in a row would be read as one word or number."""
 _INSIDE_WORD = lazy_pattern(r"(?<=\w)[-'’]\w|(?<=\w[-'’])\w")
 _MARK_CERTAINTY = 2.0  # twice what attention can give, so that no element takes a mark to avoid being empty
 _UNSPACED = lazy_pattern(f"[{UNSPACED}]")

@@ -7,6 +7,7 @@ from itertools import pairwise
 from s2s_export.bundle.spec import TextProcessing
 from s2s_export.runtime.processing.segment import (
     ANY_MARK,
+    SOLID,
     SPAN_MARK,
     SPAN_MARKS,
     TAG_MARK,
@@ -19,7 +20,7 @@ from s2s_export.runtime.processing.segment import (
 from s2s_export.runtime.processing.words import WordReader
 from s2s_export.text.casing import as_first_word
 from s2s_export.text.clauses import cut_into_clauses
-from s2s_export.text.languages import NUMBER_SIGNS, UNSPACED, combining_signs
+from s2s_export.text.languages import NUMBER_SIGNS, combining_signs
 from s2s_export.text.patterns import lazy_pattern
 from s2s_export.text.spans import NUMBER, PLACEHOLDERS
 from s2s_export.text.tokenizers import Tokenizer
@@ -37,7 +38,6 @@ _SPACED_NEIGHBOURS = {
 _USUAL_SPANS = 5  # with more, a model begins to mix them up
 _SEVERAL_STOPS = lazy_pattern(r"(?<=[^ .!?]) ?[.!?]{2,}$")
 _ENCLOSED = lazy_pattern(r'\([^()]+\)|\[[^\[\]]+\]|"[^"]+"')
-_TWO_WORDS = lazy_pattern(rf"(?:[^\W{UNSPACED}]|[{PLACEHOLDERS}]){{2}}")
 _ABBREVIATION = lazy_pattern(rf"[{SPAN_MARKS}]\.(?= ?[\w{SPAN_MARKS}])")
 _TAG_RUN = lazy_pattern(rf"( ?)([{TAG_MARKS}](?: ?[{TAG_MARKS}])*)( ?)")
 
@@ -186,6 +186,6 @@ def _without_tags(text: str, marks: Marks) -> tuple[str, tuple[Tag, ...]]:
         for it in TAG_MARK.finditer(text, *run.span(2)):
             spaces = text[it.start() - 1 : it.start()] == " ", text[it.end() : it.end() + 1] == " "
             tags.append(Tag(marks[it[0]].typed, len(plain), *spaces))
-        separates = " " in run[0] or _TWO_WORDS.fullmatch(plain[-1:] + text[run.end() : run.end() + 1])
+        separates = " " in run[0] or (SOLID.match(plain[-1:]) and SOLID.match(text, run.end()))
         plain, done = plain + (" " if separates else ""), run.end()
     return plain + text[done:], tuple(tags)

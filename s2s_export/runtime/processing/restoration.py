@@ -7,9 +7,9 @@ import msgspec
 
 from s2s_export.runtime.backends.protocol import Model
 from s2s_export.runtime.options import DecodeOptions
-from s2s_export.runtime.processing.editing import SOLID, EditedOutput, lacks_its_capital, unknown_words
+from s2s_export.runtime.processing.editing import EditedOutput, lacks_its_capital, unknown_words
 from s2s_export.runtime.processing.postprocessing import n_best_list, with_alternatives
-from s2s_export.runtime.processing.segment import Segment
+from s2s_export.runtime.processing.segment import SOLID, Segment
 from s2s_export.runtime.translation import Translation
 from s2s_export.text.patterns import lazy_pattern
 from s2s_export.text.spans import PLACEHOLDER, PLACEHOLDERS
@@ -31,11 +31,6 @@ def restore_sentence(
     is_simple = not (best.alternatives or best.attention or lacks_its_capital(model, segment, best.text))
     if is_simple and segment is None and not PLACEHOLDER.search(best.text):
         return best
-    if is_simple and segment and segment.added_stop and best.tokens[-1:] == (".",) and not best.truncated:
-        log_probs = (*best.log_probs[:-2], sum(best.log_probs[-2:]))
-        bare = replace(best, text=best.text[:-1].rstrip(), tokens=best.tokens[:-1], log_probs=log_probs)
-        if filled := _simply_filled(msgspec.structs.replace(segment, added_stop=""), bare):
-            return filled
     if is_simple and segment and (filled := _simply_filled(segment, best)):
         return filled
     segment = segment or Segment("")

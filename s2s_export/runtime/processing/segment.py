@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from s2s_export.text.languages import UNSPACED
 from s2s_export.text.patterns import lazy_pattern
+from s2s_export.text.spans import PLACEHOLDERS
 
 # While a line is being prepared, each span and each tag is one private-use character, called its mark.
 _FIRST_SPAN, _FIRST_TAG = 0xF0000, 0x100000
@@ -12,6 +14,8 @@ SPAN_MARKS, TAG_MARKS = "\U000f0000-\U000fffff", "\U00100000-\U0010ffff"
 """These are ranges for a regular expression's character class."""
 SPAN_MARK, TAG_MARK = lazy_pattern(f"[{SPAN_MARKS}]"), lazy_pattern(f"[{TAG_MARKS}]")
 ANY_MARK = lazy_pattern(f"[{SPAN_MARKS}{TAG_MARKS}]")
+SOLID = lazy_pattern(rf"[^\W{UNSPACED}]|[{PLACEHOLDERS}]")
+"""Two of these characters in a row would be read as one word or number."""
 
 
 class Span(NamedTuple):
